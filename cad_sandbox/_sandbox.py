@@ -1,0 +1,141 @@
+"""The sandbox as its user sees it."""
+
+from __future__ import annotations
+
+import math
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from cad_sandbox._client import Server
+from cad_sandbox._errors import IsolationError, SandboxError, require
+from cad_sandbox._isolation import missing_isolation
+from cad_sandbox._protocol import MAX_FILE_BYTES, Limits, job_files, write_file
+from cad_sandbox._result import Result, Status
+from cad_sandbox._slots import Slots
+from cad_sandbox._verdict import read_ending, read_inspection
+
+_MAX_PROGRAM_CHARACTERS = 1_000_000
+_ATTEMPTS = 3
+
+
+class Sandbox:
+    """Runs CadQuery programs, each in a fresh and confined process. Safe to share among threads.
+
+    Creating one starts its server, which takes a few seconds. Use it in a `with` block, or call `close`.
+
+    Args:
+        workers: How many programs run at once; by default the usable cores. One that has run for 2 s makes room
+            for another, up to twice this number in all.
+        timeout: Wall-clock seconds for a program, and as many again for meshing and drawing its result.
+            Waiting for a worker does not count.
+        memory_mb: The memory that a program may allocate, on top of CadQuery's own.
+        allow_weak_isolation: Go on even if `missing_isolation()` is not empty.
+
+    Raises:
+        IsolationError: Isolation is incomplete and `allow_weak_isolation` is not set.
+        SandboxError: The `cad` extra is missing, or the server does not start.
+    """
+
+    def __init__(
+        self,
+        *,
+        workers: int | None = None,
+        timeout: float = 60.0,
+        memory_mb: int = 2048,
+        allow_weak_isolation: bool = False,
+    ) -> None:
+        workers = _usable_cores() if workers is None else workers
+        for name, value in {"workers": workers, "timeout": timeout, "memory_mb": memory_mb}.items():
+            if not 0 < value < math.inf:
+                raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        require("cadquery", "PIL", "scipy")
+        missing = missing_isolation()
+        if missing and not allow_weak_isolation:
+            raise IsolationError(
+                "This system cannot isolate programs fully. It lacks:\n"
+                + "".join(f"- {item}\n" for item in missing)
+                + "Use a system that has these, or accept the risk with allow_weak_isolation=True."
+            )
+        self._limits = Limits(float(timeout), int(memory_mb))
+        self._slots = Slots(workers)
+        self._owner = os.getpid()
+        self._lock = threading.Lock()
+        self._closed = False
+        self._server: Server | None = None
+        self._live_server()
+
+    def __enter__(self) -> Sandbox:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def run(self, code: str, *, draw: bool = False, variable: str = "r") -> Result:
+        """Run a program, mesh what it leaves in `variable`, and draw that if asked. Blocks the calling thread only.
+
+        Whatever the program does, it gets a `Result`. `SandboxError` means that the machinery failed.
+        """
+        if not variable.isidentifier():
+            raise ValueError(f"variable must be a Python name, not {variable!r}.")
+        if len(code) > _MAX_PROGRAM_CHARACTERS:
+            return Result(Status.ERROR, f"The program is longer than {_MAX_PROGRAM_CHARACTERS:,} characters.")
+        source = code.removeprefix("\ufeff").encode(errors="surrogatepass")
+        return self._process({"kind": "program", "variable": variable}, source, draw)
+
+    def read_step(self, path: str | os.PathLike[str], *, draw: bool = False) -> Result:
+        """Mesh, and draw if asked, the shapes in a STEP file. The file is parsed under the same guard as a program."""
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            return Result(Status.ERROR, f"The STEP file is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
+        return self._process({"kind": "step"}, Path(path).read_bytes(), draw)
+
+    def close(self) -> None:
+        """End all processes and remove their files. Calls still in progress raise `SandboxError`."""
+        if os.getpid() != self._owner:
+            return
+        with self._lock:
+            self._closed = True
+            if self._server is not None:
+                self._server.stop()
+
+    def _process(self, job: dict[str, Any], source: bytes, draw: bool) -> Result:
+        if os.getpid() != self._owner:
+            raise SandboxError("A Sandbox cannot be used after a fork. Create one in each process.")
+        with self._slots.take():
+            for _ in range(_ATTEMPTS):
+                try:
+                    return self._attempt(job, source, draw)
+                except OSError as error:
+                    failure = error
+        raise SandboxError(f"The sandbox failed {_ATTEMPTS} times in a row: {failure}") from failure
+
+    def _attempt(self, job: dict[str, Any], source: bytes, draw: bool) -> Result:
+        server = self._live_server()
+        with job_files() as building, job_files() as inspecting:
+            write_file(building.source, source)
+            built = read_ending(server.perform(job, building), building, self._limits)
+            if built.status is not Status.OK:
+                return built
+            inspecting = inspecting._replace(source=building.product)
+            os.lseek(inspecting.source, 0, os.SEEK_SET)
+            ending = server.perform({"kind": "inspect", "draw": bool(draw)}, inspecting)
+            return read_inspection(read_ending(ending, inspecting, self._limits), inspecting)
+
+    def _live_server(self) -> Server:
+        with self._lock:
+            if self._closed:
+                raise SandboxError("The sandbox is closed.")
+            if self._server is not None and self._server.is_alive():
+                return self._server
+            if self._server is not None:
+                self._server.stop()
+            try:
+                self._server = Server(self._limits)
+            except OSError as error:
+                raise SandboxError(f"The CadQuery server did not start: {error}") from error
+            return self._server
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

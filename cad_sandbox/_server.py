@@ -1,0 +1,55 @@
+"""The warm server: imports CadQuery once, forks workers, and cleans up when the caller is gone."""
+
+import contextlib
+import gc
+import os
+import select
+import shutil
+import signal
+import socket
+import tempfile
+from pathlib import Path
+
+from cad_sandbox import _jobs
+from cad_sandbox._isolation import Confinement
+from cad_sandbox._protocol import Limits, receive, send
+from cad_sandbox._worker import Worker
+
+_CALLER_CHECK_SECONDS = 0.5
+
+
+def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict[str, int]) -> None:
+    _jobs.warm_up()
+    confinement = Confinement.prepare(Limits(**limits))
+    gc.collect()
+    gc.freeze()  # Or each child's collector would touch, and so copy, every page.
+
+    control = socket.socket(fileno=control_descriptor)
+    lifeline, lifeline_holder = os.pipe()  # Workers see it close however this process ends.
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up when a scheduler ends the job.
+    scratch_root = Path(tempfile.mkdtemp(prefix="cad_sandbox-", dir=scratch_parent))
+    try:
+        send(control, {"scratch": str(scratch_root)})
+        # The socket alone would not do: processes that the caller forked may hold it open.
+        while os.getppid() == caller:
+            if not select.select([control], [], [], _CALLER_CHECK_SECONDS)[0]:
+                continue
+            _, (channel,) = receive(control)
+            if os.fork() == 0:
+                try:
+                    control.close()
+                    os.close(lifeline_holder)
+                    Worker(socket.socket(fileno=channel), lifeline, scratch_root, confinement).serve()
+                finally:
+                    os._exit(0)
+            os.close(channel)
+            send(control, {})
+    except (ConnectionError, KeyboardInterrupt):
+        pass
+    finally:
+        os.close(lifeline_holder)
+        with contextlib.suppress(ChildProcessError):
+            os.wait()  # With SIGCHLD ignored, this waits for them all.
+        shutil.rmtree(scratch_root, ignore_errors=True)
+    os._exit(0)  # Unloading the libraries would take a second.

@@ -1,0 +1,40 @@
+"""How many programs may run at once."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+
+_SLOW_SECONDS = 2.0
+
+
+class Slots:
+    """Admits `count` programs at a time, and as many again while slow ones are still running."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._queue = threading.Lock()  # Only its holder watches the clock, and a newcomer cannot overtake it.
+        self._changed = threading.Condition()
+        self._start_times: list[float] = []
+
+    @contextlib.contextmanager
+    def take(self) -> Iterator[None]:
+        with self._queue, self._changed:
+            while (delay := self._delay()) > 0:
+                self._changed.wait(delay)
+            started = time.monotonic()
+            self._start_times.append(started)
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._start_times.remove(started)
+                self._changed.notify()
+
+    def _delay(self) -> float:
+        """The seconds until it is worth looking again, or at most 0 if there is room now."""
+        if len(self._start_times) < self._count:
+            return 0
+        if len(self._start_times) >= 2 * self._count:
+            return _SLOW_SECONDS
+        return self._start_times[-self._count] + _SLOW_SECONDS - time.monotonic()

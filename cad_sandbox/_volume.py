@@ -1,0 +1,96 @@
+"""Volume IoU of two meshes, by casting one fixed grid of rays through both.
+
+Lengths along a ray are exact and nothing is random, so the same solid gives 1 however it was triangulated.
+Unlike a boolean operation, this cannot fail on the overlapping or non-manifold solids that programs produce.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cad_sandbox._mesh import Floats
+
+Integers = NDArray[np.int64]
+
+_RAYS_ACROSS = 128
+_MAX_WORK = 2_000_000  # Rows and hits for one mesh. A mesh that needs more gets a coarser grid.
+# The rays (the last column) run askew to every axis, so no wall of a typical part can hide between two of them.
+_RAY_FRAME = np.linalg.qr(np.array([[0.83, 0.21, 0.47], [-0.37, 0.79, 0.59], [-0.19, -0.71, 0.66]]))[0]
+
+
+def volume_iou(truth: Floats, prediction: Floats) -> float:
+    """Compare two arrays of triangles, centred on the origin. NaN if `truth` encloses nothing."""
+    # Stretching changes no ratio of volumes, and lets a long, thin part fill the grid.
+    half_size = abs(truth).max(axis=(0, 1))
+    if not half_size.all():
+        return math.nan
+    frame = _RAY_FRAME / np.maximum(half_size, abs(prediction).max(axis=(0, 1)))[:, None]
+    meshes = [(mesh.reshape(-1, 3) @ frame).reshape(-1, 3, 3) for mesh in (truth, prediction)]
+    reach = max(abs(mesh[..., :2]).max() for mesh in meshes)
+    meshes = [(mesh / reach + 1) / 2 for mesh in meshes]
+    across = min(_affordable_grid(mesh) for mesh in meshes)
+
+    hits = [_cast(mesh * across, across) for mesh in meshes]
+    rays, depths, steps = (np.concatenate(column) for column in zip(*hits, strict=True))
+    of_truth = np.arange(len(rays)) < len(hits[0][0])
+    order = np.argsort(rays * (2 * np.ptp(depths) + 1) + depths) if len(rays) else rays
+    # Every ray's steps add up to nothing, so one running sum serves for all rays.
+    in_truth = np.cumsum((steps * of_truth)[order])[:-1] != 0
+    in_prediction = np.cumsum((steps * ~of_truth)[order])[:-1] != 0
+    lengths = np.diff(depths[order])
+    if not lengths[in_truth].sum() > 0:
+        # A solid is also missed when the prediction dwarfs it.
+        return 0.0 if truth is not prediction and volume_iou(truth, truth) > 0 else math.nan
+    return float(lengths[in_truth & in_prediction].sum() / lengths[in_truth | in_prediction].sum())
+
+
+def _affordable_grid(triangles: Floats) -> int:
+    a, b, c = triangles.swapaxes(0, 1)
+    area = abs(_cross(b - a, c - a)).sum() / 2
+    height = abs(triangles[:, :, 1] - triangles[:, (1, 2, 0), 1]).sum() / 2
+    across = _RAYS_ACROSS
+    while across > 2 and area * across**2 + height * across > _MAX_WORK:
+        across //= 2
+    return across
+
+
+def _cast(triangles: Floats, across: int) -> tuple[Integers, Floats, Integers]:
+    """Find where rays along Z through whole X and Y meet the triangles: the ray, the depth, and 1 or -1 by side."""
+    a, b, c = triangles.swapaxes(0, 1)
+    facing = np.sign(_cross(b - a, c - a)).astype(np.int64)
+    by_height = np.argsort(triangles[:, :, 1], axis=1)
+    low, middle, high = triangles[np.arange(len(triangles))[:, None], by_height].swapaxes(0, 1)
+
+    # Scan conversion. Half-open ranges give a ray on a shared edge to exactly one triangle.
+    triangle, row = _integers_between(low[:, 1], high[:, 1])
+    low, middle, high = low[triangle], middle[triangle], high[triangle]
+    below = (row < middle[:, 1])[:, None]
+    one = _at_height(low, high, row)
+    other = _at_height(np.where(below, low, middle), np.where(below, middle, high), row)
+    span, column = _integers_between(np.minimum(one[:, 0], other[:, 0]), np.maximum(one[:, 0], other[:, 0]))
+    x, z, width, rise = one[span, 0], one[span, 2], (other - one)[span, 0], (other - one)[span, 2]
+    depths = z + (column - x) / width * rise
+    rays = row[span] * (across + 1) + column
+    steps = facing[triangle][span]
+
+    # A ray that goes in and never comes out has met an open surface, which holds no volume.
+    closed = np.bincount(rays, steps)[rays] == 0
+    return rays[closed], depths[closed], steps[closed]
+
+
+def _integers_between(starts: Floats, stops: Floats) -> tuple[Integers, Integers]:
+    """List the integers in each range [start, stop), each with the index of its range."""
+    first = np.ceil(starts).astype(np.int64)
+    counts = np.ceil(stops).astype(np.int64) - first
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) + (first + counts - np.cumsum(counts))[owners]
+
+
+def _at_height(start: Floats, end: Floats, y: Integers) -> Floats:
+    points: Floats = start + (end - start) * ((y - start[:, 1]) / (end[:, 1] - start[:, 1]))[:, None]
+    return points
+
+
+def _cross(u: Floats, v: Floats) -> Floats:
+    return u[:, 0] * v[:, 1] - u[:, 1] * v[:, 0]

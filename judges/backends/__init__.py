@@ -1,0 +1,1 @@
+"""Where replies come from: a server, a model in this process, or a batch job."""

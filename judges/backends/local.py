@@ -1,0 +1,124 @@
+"""Judging with a model in this process, in batches."""
+
+import importlib.util
+import logging
+import queue
+import threading
+import time
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import Protocol
+
+from judges.chat import Completion, Request
+from judges.gate import Fatal
+from judges.outcomes import Reason, Unscored
+
+PREFIX = "hf:"
+GATHER_SECONDS = 0.05
+FREE_GPU_SHARE = 0.85
+
+log = logging.getLogger(__name__)
+
+_Job = tuple[Request, Future[Completion]]
+
+
+class Engine(Protocol):
+    batch_size: int
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        """Answer requests that differ in their messages alone."""
+
+
+class LocalBackend:
+    """Loads its model at the first request, which in lmms-eval comes after the tested model has been freed."""
+
+    def __init__(self, model: str) -> None:
+        self._model_id = model.removeprefix(PREFIX)
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._engine: Engine | None = None
+        self._load_error: str | None = None
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def complete(self, request: Request) -> Completion:
+        future: Future[Completion] = Future()
+        self._jobs.put((request, future))
+        return future.result()
+
+    def check(self, model: str, *, images: bool) -> str | None:
+        """Read the model's configuration only: its weights would compete with the tested model's."""
+        from judges.backends.transformers_engine import sees_images
+
+        try:
+            sighted = sees_images(self._model_id)
+        except (OSError, ValueError) as error:
+            raise Unscored(Reason.NO_SUCH_MODEL, str(error).splitlines()[0]) from None
+        if images and not sighted:
+            raise Unscored(Reason.REJECTED, "it takes no images")
+        return None
+
+    def _serve(self) -> None:
+        while True:
+            jobs = [self._jobs.get()]
+            engine = self._loaded_engine()
+            time.sleep(GATHER_SECONDS)
+            jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            if engine is None:
+                for _, future in jobs:
+                    future.set_exception(Fatal(Reason.UNAVAILABLE, str(self._load_error)))
+                continue
+            for batch in _batches(jobs, engine.batch_size):
+                _answer(engine, batch)
+
+    def _loaded_engine(self) -> Engine | None:
+        if self._engine is None and self._load_error is None:
+            try:
+                self._engine = load_engine(self._model_id)
+            except Exception as error:
+                self._load_error = f"{self._model_id} did not load: {error}"
+        return self._engine
+
+
+def load_engine(model_id: str) -> Engine:
+    if importlib.util.find_spec("vllm") is not None and _gpu_is_free():
+        from judges.backends.vllm_engine import VllmEngine
+
+        log.info("Loading %s with vLLM.", model_id)
+        return VllmEngine(model_id, memory_share=FREE_GPU_SHARE)
+    from judges.backends.transformers_engine import TransformersEngine
+
+    log.info("Loading %s with transformers.", model_id)
+    return TransformersEngine(model_id)
+
+
+def _gpu_is_free() -> bool:
+    import torch
+
+    # vLLM takes the first GPU and its own process group, so it cannot share a machine with other ranks.
+    if not torch.cuda.is_available() or torch.distributed.is_initialized():
+        return False
+    free, total = torch.cuda.mem_get_info()
+    return bool(free / total > FREE_GPU_SHARE)
+
+
+def _batches(jobs: list[_Job], size: int) -> list[list[_Job]]:
+    """Group by sampling settings, and by length to spare padding."""
+    groups: dict[object, list[_Job]] = {}
+    for job in sorted(jobs, key=lambda job: len(str(job[0].messages))):
+        request = job[0]
+        groups.setdefault((request.max_tokens, request.temperature, tuple(request.choices)), []).append(job)
+    return [group[start : start + size] for group in groups.values() for start in range(0, len(group), size)]
+
+
+def _answer(engine: Engine, batch: list[_Job]) -> None:
+    try:
+        completions = engine.generate([request for request, _ in batch])
+    except Exception as error:
+        if len(batch) == 1:
+            batch[0][1].set_exception(Unscored(Reason.REJECTED, f"{type(error).__name__}: {error}"[:300]))
+            return
+        # Too little memory, or one bad request: neither should cost the others their answers.
+        _answer(engine, batch[: len(batch) // 2])
+        _answer(engine, batch[len(batch) // 2 :])
+        return
+    for (_, future), completion in zip(batch, completions, strict=True):
+        future.set_result(completion)

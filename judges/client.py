@@ -1,0 +1,156 @@
+"""What all judges of a run share: the server, its limits, the cache and the budget."""
+
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from judges.backends.local import PREFIX as LOCAL_PREFIX
+from judges.backends.local import LocalBackend
+from judges.chat import Backend, Completion, Request
+from judges.endpoint import Endpoint
+from judges.gate import Gate
+from judges.models import RETIREMENT_GUIDE, Price, list_price, shutdown_date
+from judges.outcomes import Reason, SetupError, Unscored
+from judges.store import Store
+from judges.threads import SingleFlight
+from judges.usage import Ledger
+
+_CURES = {
+    Reason.UNAUTHORIZED: "Set JUDGE_API_KEY to a key that this server accepts (or, without JUDGE_BASE_URL, "
+    "OPENAI_API_KEY), or judge in process with JUDGE_MODEL=hf:<model id>.",
+    Reason.QUOTA: "Add credit or raise the account's limit.",
+    Reason.NO_SUCH_MODEL: "Set JUDGE_MODEL to a model that is served there, and check that the address ends in /v1.",
+    Reason.REJECTED: "Choose a judge that takes this benchmark's input, or withhold images with JUDGE_SEND_IMAGES=0.",
+}
+_OTHER_CURE = "Check that the server is up, and that JUDGE_BASE_URL names it."
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    endpoint: Endpoint = field(default_factory=Endpoint.from_environment)
+    cache: Path | None = None
+    """Without a folder, replies are kept in memory only."""
+    concurrency: int = 64
+    retries: int = 5
+    timeout: float = 300.0
+    budget: float | None = None
+    """In US dollars."""
+    price: Price | None = None
+    """In place of the list price."""
+    max_tokens: int | None = None
+    """In place of each question's own."""
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    send_images: bool = True
+    pick_label: bool = False
+    """Hold a model in process to a question's `choices`."""
+
+
+class Client:
+    """Safe to share among threads."""
+
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.store = Store(self.options.cache)
+        self.ledger = Ledger(self.options.budget)
+        self.flights = SingleFlight()
+        self._routes: dict[str, tuple[Backend, Gate]] = {}
+        self._checked: set[tuple[str, bool]] = set()
+        self._lock = threading.Lock()
+
+    def address(self, model: str) -> str:
+        return "this process" if is_local(model) else self.options.endpoint.address
+
+    def price(self, model: str) -> Price | None:
+        return Price(0, 0) if is_local(model) else self.options.price or list_price(model)
+
+    def complete(self, request: Request) -> Completion:
+        """One reply, within the limits and with retries, but past the cache."""
+        backend, gate = self._route(request.model)
+        price = self.price(request.model)
+
+        def attempt() -> Completion:
+            with self.ledger.reserve(request, price):
+                completion = backend.complete(request)
+                self.ledger.record(completion, price)
+            return completion
+
+        return gate.call(attempt)
+
+    def preflight(self, model: str, *, images: bool) -> None:
+        images = images and self.options.send_images
+        if (model, images) in self._checked or (model, True) in self._checked:
+            return
+        where = f"{model} at {self.address(model)}"
+        log.info("Judge: %s", where)
+        if self.options.budget is not None and self.price(model) is None:
+            raise SetupError(f"A budget needs the price of {model}. Set JUDGE_PRICE, as in JUDGE_PRICE=2.5,10.")
+        if self.options.pick_label and not is_local(model):
+            raise SetupError(f"JUDGE_PICK_LABEL works only with a judge in process, and {model} is none. Unset it.")
+        backend, _ = self._route(model)
+        try:
+            announced = Gate(1, min(2, self.options.retries)).call(lambda: backend.check(model, images=images))
+        except Unscored as trouble:
+            # A rate limit proves that key and model are good.
+            if trouble.reason is not Reason.RATE_LIMITED:
+                raise SetupError(f"The judge {where} cannot be used ({trouble}). {_cure(trouble, model)}") from None
+            announced = None
+        if last_day := announced or shutdown_date(model):
+            log.warning("%s", _retirement(model, str(last_day)))
+        if error := self.store.check_writable():
+            log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
+        self._checked.add((model, images))
+
+    def _route(self, model: str) -> tuple[Backend, Gate]:
+        name = model if is_local(model) else ""
+        with self._lock:
+            if name not in self._routes:
+                self._routes[name] = self._new_backend(model), Gate(self.options.concurrency, self.options.retries)
+            return self._routes[name]
+
+    def _new_backend(self, model: str) -> Backend:
+        if is_local(model):
+            return LocalBackend(model)
+        from judges.backends.api import ApiBackend  # The SDK takes a second to import.
+
+        return ApiBackend(self.options.endpoint, self.options.timeout)
+
+
+class Rehearsal(Client):
+    """A client that calls nothing. It notes the requests that neither the cache nor `answers` can serve."""
+
+    def __init__(self, client: Client) -> None:
+        super().__init__(client.options)
+        self.store = client.store
+        self.answers: dict[str, Completion | Unscored] = {}
+        self.wanted: dict[str, Request] = {}
+
+    def complete(self, request: Request) -> Completion:
+        answer = self.answers.get(request.key)
+        if isinstance(answer, Completion):
+            return answer
+        if answer is not None:
+            raise Unscored(answer.reason, answer.detail)
+        self.wanted[request.key] = request
+        raise Unscored(Reason.PENDING)
+
+
+def is_local(model: str) -> bool:
+    return model.startswith(LOCAL_PREFIX)
+
+
+def _cure(trouble: Unscored, model: str) -> str:
+    cure = _CURES.get(trouble.reason, _OTHER_CURE)
+    if trouble.reason is Reason.NO_SUCH_MODEL and (last_day := shutdown_date(model)):
+        return f"{cure} {_retirement(model, last_day)}"
+    return cure
+
+
+def _retirement(model: str, last_day: str) -> str:
+    tense = "was due to shut" if last_day <= date.today().isoformat() else "shuts"
+    return f'At OpenAI, {model} {tense} down on {last_day}: see "Replacing a retired judge" ({RETIREMENT_GUIDE}).'

@@ -1,0 +1,99 @@
+"""Pictures as a person sees them, in the forms that chat APIs accept."""
+
+import base64
+import io
+import warnings
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+MAX_PIXELS = 120_000_000
+MAX_UPLOAD_BYTES = 14_000_000  # 20 MB once in base64
+UPLOAD_SIDE = 2048  # OpenAI scales larger pictures down to this anyway
+
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_API_FORMATS = ("PNG", "JPEG", "WEBP")
+_ORIENTATION = 0x0112
+
+
+class BadImage(ValueError):
+    """The bytes are no picture that can be used."""
+
+
+def peek(data: bytes) -> "Image":
+    """Read a picture's header, leaving its pixels for later."""
+    from PIL import Image
+
+    too_large = BadImage(f"the image has more than {MAX_PIXELS:,} pixels; scale it down")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            image = Image.open(io.BytesIO(data), formats=[name for name in _FORMATS if _is_known(name)])
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except (OSError, ValueError, SyntaxError):
+        raise BadImage(f"it is not an image in one of the formats {', '.join(_FORMATS)}") from None
+    if image.width * image.height > MAX_PIXELS:
+        raise too_large
+    return image
+
+
+def flatten(data: bytes) -> "Image":
+    """Decode to RGB: upright, 8 bits a channel, and white where it was transparent."""
+    from PIL import Image, ImageOps
+
+    image = peek(data)
+    try:
+        ImageOps.exif_transpose(image, in_place=True)
+        if image.mode.startswith("I"):
+            # Pillow would clip 16-bit grey to white rather than scale it.
+            image = image.convert("I").point(lambda value: value / 257 + 0.5).convert("L")
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+    except (OSError, ValueError, SyntaxError) as error:
+        raise BadImage(f"the image is damaged ({error})") from None
+
+
+def data_url(data: bytes) -> str:
+    """A data URL that every API takes. A picture that is fine as it is goes byte for byte."""
+    image = peek(data)
+    if _is_plain(image) and len(data) <= MAX_UPLOAD_BYTES:
+        return _url(str(image.format), data)
+    image = flatten(data)
+    if len(png := encode(image, "PNG")) <= MAX_UPLOAD_BYTES:
+        return _url("PNG", png)
+    image.thumbnail((UPLOAD_SIDE, UPLOAD_SIDE))
+    return _url("JPEG", encode(image, "JPEG", quality=92))
+
+
+def from_data_url(url: str) -> bytes:
+    return base64.b64decode(url.partition(",")[2])
+
+
+def encode(image: "Image", image_format: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, image_format, **options)
+    return buffer.getvalue()
+
+
+def _is_known(image_format: str) -> bool:
+    from PIL import Image
+
+    Image.init()
+    return image_format in Image.OPEN
+
+
+def _is_plain(image: "Image") -> bool:
+    # Asking a PNG for its EXIF data would decode all of it, unless its header has some.
+    rotated = "exif" in image.info and image.getexif().get(_ORIENTATION, 1) != 1
+    return (
+        image.format in _API_FORMATS
+        and image.mode in ("RGB", "L")
+        and not (rotated or image.has_transparency_data or getattr(image, "is_animated", False))
+    )
+
+
+def _url(image_format: str, data: bytes) -> str:
+    return f"data:image/{image_format.lower()};base64,{base64.b64encode(data).decode()}"

@@ -1,0 +1,53 @@
+"""Dated facts about OpenAI's models."""
+
+import re
+from dataclasses import dataclass
+
+PRICES_AS_OF = "2025-08"
+
+RETIREMENT_GUIDE = "docs/replacing-a-retired-judge.md"
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+_PRICES = {
+    "gpt-4o": Price(2.5, 10),
+    "gpt-4o-2024-05-13": Price(5, 15),
+    "gpt-4o-mini": Price(0.15, 0.6),
+    "gpt-4.1": Price(2, 8),
+    "gpt-4.1-mini": Price(0.4, 1.6),
+    "gpt-5": Price(1.25, 10),
+    "gpt-5-mini": Price(0.25, 2),
+}
+
+_SHUTDOWNS = {
+    **dict.fromkeys(["gpt-4o-2024-05-13", "gpt-4-turbo", "o3-mini", "o4-mini"], "2026-10-23"),
+    **dict.fromkeys(["gpt-5", "gpt-5-mini", "o3"], "2026-12-11"),
+    **dict.fromkeys(["gpt-4o", "gpt-4o-mini", "gpt-4.1", "gpt-4.1-mini"], "2027-01-14"),
+}
+
+
+def list_price(model: str) -> Price | None:
+    return _PRICES.get(model) or _PRICES.get(_family(model))
+
+
+def shutdown_date(model: str) -> str | None:
+    return _SHUTDOWNS.get(model) or _SHUTDOWNS.get(_family(model))
+
+
+def is_reasoning_model(model: str) -> bool:
+    """The o-series, and GPT-5 and later. Azure spells GPT-3.5 `gpt-35`."""
+    return re.match(r"o\d|gpt-(?!35)([5-9]|\d\d)(?!.*-chat)", model) is not None
+
+
+def _family(model: str) -> str:
+    return re.sub(r"-\d{4}-\d\d-\d\d$", "", model)

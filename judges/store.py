@@ -1,0 +1,87 @@
+"""The durable store behind every cache and journal."""
+
+import contextlib
+import hashlib
+import json
+import logging
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+def fingerprint(*parts: object) -> str:
+    """A stable SHA-256 of JSON-like values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
+    """Write a file so that a reader, or a crash, sees all of it or none."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.part")
+    try:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
+            file.write(content)
+        draft.replace(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
+
+
+class Store:
+    """JSON values by fingerprint, readable by their owner alone.
+
+    One file a value, renamed into place, needs no lock: it is safe across threads, processes and `kill -9`, on NFS
+    too. A damaged file is a miss. What cannot be written, or has no folder, is kept for the life of this object.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self._unwritten: dict[str, Any] = {}
+
+    def get(self, key: str) -> Any | None:
+        if key in self._unwritten or self.folder is None:
+            return self._unwritten.get(key)
+        try:
+            entry = json.loads(_path(self.folder, key).read_bytes())
+            intact = entry["version"] == FORMAT_VERSION and entry["check"] == _checksum(key, entry["value"])
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            return None
+        return entry["value"] if intact else None
+
+    def put(self, key: str, value: Any) -> None:
+        if self.folder is not None:
+            entry = {"version": FORMAT_VERSION, "check": _checksum(key, value), "value": value}
+            try:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_atomically(_path(self.folder, key), json.dumps(entry).encode(), private=True)
+                return
+            except OSError as error:
+                if not self._unwritten:
+                    log.warning("Cannot write to %s (%s). The run goes on, but a rerun pays again.", self.folder, error)
+        self._unwritten[key] = value
+
+    def check_writable(self) -> OSError | None:
+        """The error that writing would meet now, if any."""
+        if self.folder is None:
+            return None
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryFile(dir=self.folder, buffering=0) as file:
+                file.write(b"?")
+        except OSError as error:
+            return error
+        return None
+
+
+def _path(folder: Path, key: str) -> Path:
+    return folder / key[:2] / f"{key}.json"
+
+
+def _checksum(key: str, value: object) -> str:
+    return fingerprint(key, value)[:16]

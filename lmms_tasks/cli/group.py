@@ -1,0 +1,37 @@
+"""All commands: the workbench's, and those in each benchmark's `commands.py`."""
+
+import importlib
+from typing import Any
+
+import click
+
+from judges import SetupError
+from lmms_tasks import layout
+from lmms_tasks.messages import show_messages
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        show_messages()
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(package_name="lmms-tasks")
+def commands() -> None:
+    """Score, compare and read the runs of lmms-tasks' benchmarks."""
+
+
+def _add_commands() -> None:
+    own = ["lmms_tasks.cli.results"]
+    folders = [folder for folder in layout.benchmark_folders() if (folder / "commands.py").exists()]
+    for module in (*own, *(f"lmms_tasks.tasks.{folder.name}.commands" for folder in folders)):
+        for value in vars(importlib.import_module(module)).values():
+            if isinstance(value, click.Command):
+                commands.add_command(value)
+
+
+_add_commands()

@@ -1,0 +1,42 @@
+"""A folder given for its file."""
+
+import re
+from pathlib import Path
+
+from judges import SetupError
+
+SCORINGS = "scorings"
+"""The folder beside a log in which `score` keeps what it makes of it."""
+
+_LOG_NAME = re.compile(r".*_samples_(?P<task>.+)\.jsonl")
+
+
+def find_files(path: Path, *patterns: str) -> list[Path]:
+    """`path` if it is a file. In a folder, what the first fruitful pattern matches, in any case, nearest first."""
+    if not path.is_dir():
+        return [path]
+    files = [file for file in sorted(path.rglob("*")) if not file.name.startswith(".")]
+    for pattern in patterns:
+        if found := [file for file in files if Path(file.name.lower()).match(pattern.lower()) and file.is_file()]:
+            depth = min(len(file.parts) for file in found)
+            return [file for file in found if len(file.parts) == depth]
+    raise SetupError(f"{path} holds no {' or '.join(patterns)}. Name the file itself.")
+
+
+def find_file(path: Path, *patterns: str) -> Path:
+    first, *others = find_files(path, *patterns)
+    if others:
+        raise SetupError(f"{path} holds both {first.name} and {others[0].name}. Name the one you mean.")
+    return first
+
+
+def files_at(path: Path, pattern: str) -> list[Path]:
+    """`path` if it is a file, else the files below it that match `pattern`."""
+    return sorted(file for file in path.rglob(pattern) if not file.name.startswith(".")) if path.is_dir() else [path]
+
+
+def find_logs(path: Path) -> list[tuple[str, Path]]:
+    """lmms-eval's sample logs at or below `path`, each with its task, oldest first."""
+    files = [file for file in files_at(path, "*_samples_*.jsonl") if SCORINGS not in file.relative_to(path).parts]
+    named = [(_LOG_NAME.fullmatch(file.name), file) for file in sorted(files, key=lambda file: (file.name, file))]
+    return [(name["task"], file) for name, file in named if name]

@@ -1,0 +1,61 @@
+"""One record of a data file, which knows where it stands."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from judges import SetupError
+
+MAX_CELL_CHARACTERS = 5_000_000
+
+
+@lru_cache(maxsize=4096)
+def column_key(name: str) -> str:
+    """`Task Description`, `task_description` and ` TASK-DESCRIPTION` name one column."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+class Row(Mapping[str, Any]):
+    """A mapping that finds its columns in any letter case and spacing."""
+
+    def __init__(self, values: Mapping[str, Any], file: Path, place: str) -> None:
+        self._values = values
+        self.file = file
+        self.place = place
+
+    def __getitem__(self, name: str) -> Any:
+        if name in self._values:
+            return self._values[name]
+        for column, value in self._values.items():
+            if column_key(column) == column_key(name):
+                return value
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def error(self, problem: str) -> SetupError:
+        return SetupError(f"{self.file}, {self.place}: {problem}.")
+
+    def text(self, name: str, default: str | None = None, *, strip: bool = True) -> str:
+        """A cell as text. With no `default`, an empty or missing one is an error."""
+        value = self.get(name)
+        if isinstance(value, dict | list | bytes):
+            raise self.error(f"{name} must be text, not a {type(value).__name__}")
+        text = "" if value is None else str(value)
+        if len(text) > MAX_CELL_CHARACTERS:
+            raise self.error(f"{name} has more than {MAX_CELL_CHARACTERS:,} characters. Shorten it")
+        if text.strip() or (text and not strip and default is not None):
+            return text.strip() if strip else text
+        if default is None:
+            raise self.error(f"{name} is {'empty' if name in self else 'missing'}. Fill it in, or remove the row")
+        return default
+
+    def path(self, name: str) -> Path:
+        """A cell as a path, with either kind of slash, relative to the file's folder."""
+        return self.file.parent / self.text(name).replace("\\", "/")

@@ -1,0 +1,42 @@
+"""WildVision's official judge prompt, which lmms-eval carries word for word."""
+
+import ast
+import hashlib
+import importlib.util
+import warnings
+from functools import cache
+from pathlib import Path
+
+from judges import SetupError
+
+# Our name for each part: its variable in lmms-eval, and the SHA-256 of the official text.
+PARTS = {
+    "pairwise_system": ("system_prompt", "03f68010febd7a6405102ef882b4dd5a9700c56b2e1ff286d3b38f5d3a929bbf"),
+    "pairwise": ("prompt_template", "b0260904bc964e0d07d20581309c53fce4879159080fee42d8c91f8a80c48df4"),
+}
+
+
+def official_prompt(name: str) -> str:
+    variable, digest = PARTS[name]
+    text = _strings().get(variable, "")
+    if hashlib.sha256(text.encode()).hexdigest() != digest:
+        raise SetupError(
+            f"The installed lmms-eval does not hold WildVision's official {variable}. Install lmms-eval 0.7.3, "
+            f"or put the text into {name}.txt in the folder that LMMS_TASKS_PROMPTS names."
+        )
+    return text
+
+
+@cache
+def _strings() -> dict[str, str]:
+    """Parsed, since importing that module would load torch."""
+    spec = importlib.util.find_spec("lmms_eval")
+    source = Path(spec.origin).parent / "tasks/wild_vision_bench/utils.py" if spec and spec.origin else None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # It has invalid escapes.
+        statements = ast.parse(source.read_bytes()).body if source and source.exists() else []
+    return {
+        ast.unparse(statement.targets[0]): str(statement.value.value)
+        for statement in statements
+        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant)
+    }

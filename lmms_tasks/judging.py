@@ -1,0 +1,36 @@
+"""The judge that the settings ask for."""
+
+import os
+
+from judges import Client, Judge, Options
+from lmms_tasks import settings
+from lmms_tasks.benchmark import Benchmark
+
+
+def new_client() -> Client:
+    """A client with this rank's share of the run's concurrency and budget."""
+    budget = settings.JUDGE_BUDGET.get()
+    options = Options(
+        cache=settings.home() / "judgements",
+        concurrency=max(1, settings.JUDGE_CONCURRENCY.get() // world_size()),
+        retries=settings.JUDGE_RETRIES.get(),
+        timeout=settings.JUDGE_TIMEOUT.get(),
+        budget=None if budget is None else budget / world_size(),
+        price=settings.JUDGE_PRICE.get(),
+        max_tokens=settings.JUDGE_MAX_TOKENS.get(),
+        extra_body=settings.JUDGE_EXTRA_BODY.get() or {},
+        send_images=settings.JUDGE_SEND_IMAGES.get(),
+        pick_label=settings.JUDGE_PICK_LABEL.get(),
+    )
+    return Client(options)
+
+
+def judge_for(benchmark: Benchmark, client: Client, model: str | None = None) -> Judge:
+    if benchmark.published_judge is None:
+        return Judge("", client, benchmark.prompts)
+    model = model or benchmark.judge_setting().get() or settings.JUDGE_MODEL.get() or benchmark.published_judge
+    return Judge(model, client, benchmark.prompts)
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))

@@ -1,0 +1,19 @@
+"""Progress and warnings go to stderr, so that stdout holds results alone."""
+
+import logging
+import sys
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
+        print(f"lmms-tasks: {level}{self.format(record)}", file=sys.stderr, flush=True)
+
+
+def show_messages() -> None:
+    for name in ("lmms_tasks", "judges", "cad_sandbox"):
+        logger = logging.getLogger(name)
+        if not logger.handlers:
+            logger.addHandler(_Stderr())
+            logger.setLevel(logging.INFO)
+            logger.propagate = False

@@ -1,0 +1,1 @@
+"""WildVision-Bench: a judge compares each answer with a baseline model's."""

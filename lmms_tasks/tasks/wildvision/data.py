@@ -1,0 +1,72 @@
+"""The questions, and the answers that a model is measured against."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from judges import SetupError
+from judges.replies import without_thinking
+from lmms_tasks.files.finding import find_files
+from lmms_tasks.files.pictures import picture_in
+from lmms_tasks.files.rows import read_rows
+from lmms_tasks.records import Picture, Sample
+from lmms_tasks.tasks.wildvision.games import FAILED_ANSWER
+
+PUBLISHED_BASELINE = "claude-3-sonnet-20240229"
+BREAKDOWNS = {"category": "question_category", "domain": "image_domain"}
+
+# For each release: the hub's data set, its configuration and its split.
+ON_THE_HUB = {
+    "0617": ("WildVision/wildvision-arena-data", "release_bench_0617_with_modelresponse", "test500"),
+    "0630": ("WildVision/wildvision-arena-data", "release_bench_0630_with_modelresponse", "test500"),
+    "0701": ("WildVision/wildvision-bench", "vision_bench_0701", "test"),
+}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    model: str
+    answers: Mapping[str, str]
+    """By question id: the same instruction is asked about different images."""
+
+    def answer(self, question_id: str) -> str:
+        if question_id not in self.answers:
+            raise SetupError(f"WILDVISION_BASELINE has no answer to question {question_id}. It must answer them all.")
+        return without_thinking(self.answers[question_id], strip=False)
+
+
+def question(
+    question_id: str,
+    instruction: str,
+    baseline: str,
+    baseline_answer: str,
+    *,
+    language: str = "",
+    picture: Picture | None = None,
+    groups: Mapping[str, list[str]] | None = None,
+    baseline_failed: bool = False,
+) -> Sample:
+    failed = baseline_failed or baseline_answer.strip() == FAILED_ANSWER
+    facts = {"baseline": baseline, "baseline_failed": failed, "language": language}
+    return Sample(question_id, instruction, baseline_answer, picture, groups or {}, facts)
+
+
+def load_questions(path: Path, baseline: Baseline | None) -> list[Sample]:
+    samples: list[Sample] = []
+    for file in find_files(path, "test*.parquet", "*.parquet", "*.jsonl", "*.json"):
+        for row in read_rows(file, ["instruction", "image"]):
+            # Not every release is known to have ids.
+            question_id = row.text("question_id") if "question_id" in row else f"row{len(samples)}"
+            if baseline is None and row.get(PUBLISHED_BASELINE) is None:
+                raise row.error(f"no answer by {PUBLISHED_BASELINE}. Set WILDVISION_BASELINE to a model's answers")
+            sample = question(
+                question_id,
+                row.text("instruction", strip=False),
+                baseline.model if baseline else PUBLISHED_BASELINE,
+                baseline.answer(question_id) if baseline else row.text(PUBLISHED_BASELINE, "", strip=False),
+                language=row.text("language", ""),
+                picture=picture_in(row, "image"),
+                groups={name: [label] for name, column in BREAKDOWNS.items() if (label := row.text(column, ""))},
+            )
+            samples.append(sample)
+    return samples

@@ -1,0 +1,208 @@
+"""The files of WildVision-Bench's own evaluator, and the logs of lmms-eval's built-in task."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from judges import Reason, SetupError, Unscored
+from judges.images import encode, peek
+from judges.outcomes import Exchange
+from judges.pairwise import Preference, read_preference
+from judges.prompting import fill
+from judges.replies import without_thinking
+from lmms_tasks.files.finding import files_at, find_logs
+from lmms_tasks.files.row import Row
+from lmms_tasks.files.rows import first_row, read_rows
+from lmms_tasks.files.vocabulary import count_tokens
+from lmms_tasks.files.writing import safe_name, write_jsonl
+from lmms_tasks.grading import generation_failure
+from lmms_tasks.harness.wildvision_prompt import official_prompt
+from lmms_tasks.records import LOG_KEY, Grade, Record, Run
+from lmms_tasks.tasks.wildvision.data import PUBLISHED_BASELINE, question
+from lmms_tasks.tasks.wildvision.games import grade_games, ungraded
+from lmms_tasks.tasks.wildvision.published import failed_baseline_questions
+
+ANSWERS, JUDGEMENTS = "model_answers", "model_judgements"
+BY_POSITION = "doc_id:"
+"""Starts the id of a question from a built-in task's log, which knows only its place in the data."""
+
+_MARGINS = {preference.value: preference.margin for preference in Preference}
+_NO_VERDICT = Unscored(Reason.UNREADABLE, "the official file has no verdict")
+_NOT_JUDGED = Unscored(Reason.PENDING)
+
+Rows = dict[str, Row]
+
+
+def read(path: Path) -> list[Run]:
+    """A run for each judgements file, each answers file that has none, and each log of the built-in task."""
+    rows_of = cache(_by_id)
+    kinds = {file: _kind(file) for file in files_at(path, "*.jsonl")}
+    runs, judged = [], set()
+    for file in (file for file, kind in kinds.items() if kind == JUDGEMENTS):
+        folder = file.absolute().parent.parent.parent / ANSWERS
+        baseline = file.absolute().parent.name.partition("_reference_")[2] or PUBLISHED_BASELINE
+        judged |= {folder / file.name, folder / f"{baseline}.jsonl"}
+        runs.append(
+            _run(file, rows_of(file), rows_of(folder / file.name), baseline, rows_of(folder / f"{baseline}.jsonl"))
+        )
+    for file in (file for file, kind in kinds.items() if kind == ANSWERS and file.absolute() not in judged):
+        baseline_answers = rows_of(file.absolute().with_name(f"{PUBLISHED_BASELINE}.jsonl"))
+        runs.append(_run(file, {}, rows_of(file.absolute()), PUBLISHED_BASELINE, baseline_answers))
+    logs = [(task, file) for task, file in find_logs(path) if task in ("wildvision_0617", "wildvision_0630")]
+    return runs + [_built_in_run(task, file) for task, file in logs if LOG_KEY not in (first_row(file) or [LOG_KEY])]
+
+
+def grade_texts(texts: Sequence[str], tokens: int | None) -> Grade:
+    """The grade that the judge's texts give, one text a game."""
+    try:
+        verdicts = [read_preference(without_thinking(text)) for text in texts]
+    except Unscored as failure:
+        return ungraded(failure, tokens)
+    return _grade([verdict.margin if verdict else None for verdict in verdicts], tokens)
+
+
+def write(run: Run, release: str, folder: Path) -> Iterator[Path]:
+    folder /= f"vision_bench_{release}"
+    answered = [record for record in run.records if not generation_failure(record.response)]
+    if not answered:
+        raise SetupError(f"{run.path} has no answers to write.")
+    baseline = answered[0].sample.facts["baseline"]
+    yield _write_answers(folder, run.model, answered, lambda record: without_thinking(record.response, strip=False))
+    if baseline != run.model and all(record.sample.target for record in answered):
+        yield _write_answers(folder, baseline, answered, lambda record: record.sample.target)
+    # The official script resumes by skipping the ids that it finds, so a question never put to the judge stays out.
+    if judged := [record for record in answered if record.scored or record.judgements]:
+        file = (
+            folder / JUDGEMENTS / safe_name(f"judge_{run.judge}_reference_{baseline}") / f"{safe_name(run.model)}.jsonl"
+        )
+        rows = (
+            {"question_id": r.sample.id, "model": run.model, "judge": run.judge, "games": _games(r)} for r in judged
+        )
+        write_jsonl(file, rows)
+        yield file
+
+
+def _kind(file: Path) -> str | None:
+    """By its place, so that a damaged file is reported; else by its first row."""
+    place = file.absolute().parent
+    if place.name == ANSWERS or place.parent.name == JUDGEMENTS:
+        return ANSWERS if place.name == ANSWERS else JUDGEMENTS
+    row = first_row(file)
+    if row is None or "question_id" not in row:
+        return None
+    return JUDGEMENTS if "games" in row else ANSWERS if row.get("output") is not None else None
+
+
+def _by_id(file: Path) -> Rows:
+    """As in the official scripts, the last row with an id counts."""
+    return {row.text("question_id"): row for row in read_rows(file)} if file.exists() else {}
+
+
+def _run(file: Path, judgements: Rows, answers: Rows, baseline: str, baseline_answers: Rows) -> Run:
+    if not (judgements or answers):
+        raise SetupError(f"{file} is empty. Remove it.")
+    first = next(iter((judgements or answers).values()))
+    release = (re.findall(r"bench_(0617|0630|0701)", str(file.absolute())) or ["0617"])[-1]
+    known_failures = failed_baseline_questions() if baseline == PUBLISHED_BASELINE else frozenset()
+    nothing = Row({}, file, "")
+    records = []
+    for position, question_id in enumerate(sorted(answers.keys() | judgements.keys())):
+        answer, theirs = answers.get(question_id, nothing), baseline_answers.get(question_id, nothing)
+        sample = question(
+            question_id,
+            answer.text("instruction", "", strip=False),
+            baseline,
+            theirs.text("output", "", strip=False),
+            language=answer.text("language", ""),
+            baseline_failed=question_id in known_failures and "output" not in theirs,
+        )
+        tokens = _token_length(answer)
+        grade, texts = _read_games(judgements[question_id], tokens) if question_id in judgements else (None, [])
+        response = answer.text("output", "", strip=False)
+        records.append(Record(sample, response, grade or ungraded(_NOT_JUDGED, tokens), texts, position))
+    return Run(f"wildvision_{release}", first.text("model", file.stem), records, first.text("judge", ""), path=file)
+
+
+def _token_length(answer: Row) -> int | None:
+    stored = answer.get("token_len")
+    if stored is None:
+        return count_tokens(answer.text("output", "", strip=False)) if "output" in answer else None
+    try:
+        return int(float(stored))
+    except (TypeError, ValueError, OverflowError):
+        raise answer.error(f"token_len must be a number, not {stored!r}") from None
+
+
+def _read_games(row: Row, tokens: int | None) -> tuple[Grade, list[Exchange]]:
+    games = row.get("games")
+    if not isinstance(games, list) or not all(isinstance(game, dict) for game in games):
+        raise row.error("games must be a list of objects. Restore the file")
+    games = [Row(game, row.file, row.place) for game in games]
+    texts = [game.get("judgment") or game.get("judgement") for game in games]
+    exchanges = [Exchange("pairwise", row.get("judge", ""), "", text) for text in texts if isinstance(text, str)]
+    return _grade([_MARGINS.get(str(game.get("score")).strip()) for game in games], tokens), exchanges
+
+
+def _grade(margins_of_b: Sequence[int | None], tokens: int | None) -> Grade:
+    """In a second game the candidate is A."""
+    margins = [side * margin for side, margin in zip((1, -1), margins_of_b, strict=False) if margin is not None]
+    return grade_games(margins, tokens) if margins else ungraded(_NO_VERDICT, tokens)
+
+
+def _built_in_run(task: str, file: Path) -> Run:
+    records = []
+    for row in read_rows(file, ["doc_id", "filtered_resps", "target"]):
+        verdict, response = row.get("elo_scores") or {}, row["filtered_resps"]
+        response = str(response[0] if isinstance(response, list) else response)
+        instruction = verdict.get("question") or row.text("input", "")
+        sample = question(f"{BY_POSITION}{row['doc_id']}", instruction, PUBLISHED_BASELINE, str(row["target"]))
+        texts = [Exchange("pairwise", "gpt-4o", "", str(verdict["gpt_resps"]))] if "gpt_resps" in verdict else []
+        tokens = count_tokens(response)
+        grade = grade_texts([texts[0].text], tokens) if texts else ungraded(_NOT_JUDGED, tokens)
+        failure = generation_failure(response)
+        records.append(Record(sample, response, Grade.unscored(failure) if failure else grade, texts, row["doc_id"]))
+    return Run(task, file.absolute().parent.name.replace("__", "/"), records, "gpt-4o", path=file)
+
+
+def _write_answers(folder: Path, model: str, records: Sequence[Record], answer_in: Callable[[Record], str]) -> Path:
+    file = folder / ANSWERS / f"{safe_name(model)}.jsonl"
+    rows = _by_id(file)  # Several runs bring the same baseline, and may cover different questions.
+    merged: dict[str, Any] = {question_id: dict(row) for question_id, row in rows.items()}
+    for record in records:
+        sample, output = record.sample, answer_in(record)
+        stored = record.grade.details.get("tokens") if output == record.response else None
+        merged[sample.id] = {
+            "question_id": sample.id,
+            "instruction": sample.prompt,
+            "output": output,
+            "model": model,
+            "language": sample.facts["language"],
+            "token_len": count_tokens(output) if stored is None else stored,
+        }
+    write_jsonl(file, merged.values())
+    return file
+
+
+def _games(record: Record) -> list[dict[str, Any]]:
+    sample, margins = record.sample, record.grade.details.get("margins", [None])
+    sides = [sample.target, without_thinking(record.response, strip=False)]
+    image = []
+    with suppress(SetupError, Unscored, OSError, ValueError):  # The hash is a courtesy; the data may be elsewhere.
+        png = encode(peek(sample.picture()), "PNG") if sample.picture else None
+        image = [{"type": "image", "image": hashlib.sha256(png).hexdigest()}] if png else []
+    games = []
+    for game, margin in enumerate(margins):
+        first, second = sides[::-1] if game else sides
+        text = fill(official_prompt("pairwise"), question_1=sample.prompt, answer_1=first, answer_2=second)
+        games.append(
+            {
+                "user_prompt": [{"type": "text", "text": text}, *image],
+                "judgement": record.judgements[game].text if game < len(record.judgements) else "",
+                "score": None if margin is None else Preference.of_margin(-margin if game else margin).value,
+            }
+        )
+    return games

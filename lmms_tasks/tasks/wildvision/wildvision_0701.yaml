@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: wildvision_0701
+variant: {release: "0701"}

@@ -1,0 +1,1 @@
+"""What the `lmms-tasks` command does, as functions."""

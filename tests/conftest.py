@@ -1,0 +1,99 @@
+import json
+import os
+import re
+import socket
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+from tests.support.evaluations import SHARED, Evaluations
+from tests.support.server import ScriptedServer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+OUR_VARIABLES = re.compile(
+    r"(OPENAI|AZURE|API|JUDGE|SERPER|JINA|LMMS_TASKS|TIKTOKEN|CSVQA|WILDVISION|SCIHAZARD|SAFE_SCIENTIST|SOSBENCH"
+    r"|DEHARM|ITERCAD)_"
+)
+
+
+@pytest.fixture(scope="session")
+def dead_url():
+    """A loopback port of our own that refuses connections."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path, dead_url):
+    """No test sees the user's settings or caches, or can fall back to a provider's real address."""
+    for name in filter(OUR_VARIABLES.match, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_URL", "SERPER_BASE_URL", "JINA_BASE_URL"):
+        monkeypatch.setenv(name, dead_url)
+    monkeypatch.setenv("LMMS_TASKS_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-vocabulary"))
+    monkeypatch.setenv("JUDGE_RETRIES", "1")
+
+
+@pytest.fixture
+def serve():
+    """`serve(script, delay=0)` starts a `ScriptedServer`."""
+    servers = []
+
+    def start(script, delay=0.0):
+        servers.append(ScriptedServer(script, delay))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def serve_judge(serve, monkeypatch):
+    """Like `serve`, and the settings point to it."""
+
+    def start(script, delay=0.0):
+        server = serve(script, delay)
+        monkeypatch.setenv("JUDGE_BASE_URL", server.url)
+        return server
+
+    return start
+
+
+@pytest.fixture
+def lmms_eval(tmp_path):
+    return Evaluations(tmp_path)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """`cli(*arguments)` runs `lmms-tasks`. It must succeed, unless `fails=True`. `cli.json` parses the result."""
+    from lmms_tasks.cli.group import commands
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        return result
+
+    run.json = lambda *arguments, **options: json.loads(run(*arguments, "--format", "json", **options).stdout)
+    return run
+
+
+@pytest.fixture
+def shared():
+    """`shared("data/...")` is the path of public data that is kept outside the project."""
+
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"../shared/{name} is absent")
+        return SHARED / name
+
+    return find

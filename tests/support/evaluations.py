@@ -1,0 +1,125 @@
+"""Real runs of lmms-eval's command line, and what they leave behind."""
+
+import json
+import multiprocessing
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.support.warm"])
+
+
+@dataclass
+class Outcome:
+    returncode: int
+    output: str
+    folder: Path
+
+    @property
+    def results(self):
+        """`{task: {metric: value}}`. lmms-eval exits with 0 on errors, so the results file is the proof."""
+        files = sorted(self.folder.rglob("*_results.json"))
+        assert files, f"lmms-eval wrote no results:\n{self.output[-6000:]}"
+        return {
+            task: {name.removesuffix(",none"): v for name, v in row.items() if "," in name and "_stderr" not in name}
+            for task, row in json.loads(files[-1].read_text())["results"].items()
+        }
+
+    def log_file(self, task):
+        files = [path for path in sorted(self.folder.rglob(f"*_samples_{task}.jsonl")) if "scorings" not in path.parts]
+        assert files, f"lmms-eval wrote no samples:\n{self.output[-6000:]}"
+        return files[-1]
+
+    def samples(self, task):
+        """Our part of each logged sample, with its `score`, by id."""
+        lines = [json.loads(line) for line in self.log_file(task).read_bytes().splitlines()]
+        return {line["lmms_tasks"]["id"]: {**line["lmms_tasks"], "score": line["score"]} for line in lines}
+
+
+class Evaluations:
+    """Runs lmms-eval in the present environment, from a folder of its own, on the `openai` back end by default."""
+
+    def __init__(self, folder):
+        self._folder = Path(folder)
+        self._count = 0
+
+    def __call__(self, tasks, model, *extra, **options):
+        """`model` is a `ScriptedServer`, or the value of `--model_args`."""
+        return self.start(tasks, model, *extra, **options).wait()
+
+    def start(self, tasks, model, *extra, backend="openai", name="tested", before=None):
+        """`before` is a module-level function that the new process calls first."""
+        arguments, folder = self.arguments(tasks, model, extra, backend, name)
+        # The fork server finds this package through the environment alone.
+        os.environ["PYTHONPATH"] = str(ROOT)
+        process = _FORKS.Process(target=_evaluate, args=(arguments, dict(os.environ), folder, before))
+        process.start()
+        return Running(process, folder)
+
+    def on_ranks(self, ranks, tasks, model, *extra):
+        """Through `accelerate launch`, in fresh interpreters. Slow."""
+        arguments, folder = self.arguments(tasks, model, extra, "openai", "tested")
+        launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", str(ranks)]
+        launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", str(free_port())]
+        environment = {**os.environ, "ACCELERATE_USE_CPU": "true", "PYTHONPATH": str(ROOT), "GLOO_SOCKET_IFNAME": "lo"}
+        return run_fresh([sys.executable, *launch, "-m", "tests.support.cpu_ranks", *arguments], folder, environment)
+
+    def arguments(self, tasks, model, extra=(), backend="openai", name="tested"):
+        self._count += 1
+        folder = self._folder / f"run{self._count}"
+        folder.mkdir(parents=True)
+        if not isinstance(model, str):
+            model = f"model={name},base_url={model.url},api_key=tested-key,max_retries=1,retry_backoff_s=0"
+        common = ["--model", backend, "--model_args", model, "--tasks", tasks, "--log_samples"]
+        return [*common, "--output_path", str(folder / "out"), *map(str, extra)], folder
+
+
+@dataclass
+class Running:
+    process: multiprocessing.Process
+    folder: Path
+
+    def wait(self, timeout=400):
+        self.process.join(timeout)
+        if self.process.exitcode is None:
+            self.process.kill()
+            raise TimeoutError((self.folder / "output.txt").read_text()[-6000:])
+        return Outcome(
+            self.process.exitcode, (self.folder / "output.txt").read_text(errors="replace"), self.folder / "out"
+        )
+
+    def kill(self):
+        self.process.kill()
+        return self.wait()
+
+
+def run_fresh(command, folder, environment=None):
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=500)
+    return Outcome(done.returncode, done.stdout + done.stderr, folder / "out")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _evaluate(arguments, environment, folder, before):
+    from tests.support import warm
+
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    log = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    if before:
+        before()
+    warm.main(arguments)

@@ -124,8 +124,10 @@ class Client:
 class Rehearsal(Client):
     """A client that calls nothing. It notes the requests that neither the cache nor `answers` can serve."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, *, may_search: bool = False) -> None:
         super().__init__(client.options)
+        self.may_search = may_search
+        """A batch job defers the judge's calls alone; an estimate spends nothing at all."""
         self.store = client.store
         self.answers: dict[str, Completion | Unscored] = {}
         self.wanted: dict[str, Request] = {}

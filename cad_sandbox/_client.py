@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -14,6 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cad_sandbox import _scratch
 from cad_sandbox._errors import SandboxError
 from cad_sandbox._protocol import Files, Limits, anonymous_file, read_file, receive, send
 
@@ -104,7 +104,7 @@ class Server:
 
 
 def _spawn(control: int, log: int, limits: Limits) -> "subprocess.Popen[bytes]":
-    import_path = [str(Path(entry).absolute()) for entry in (*sys.path, Path(__file__).parent.parent)]
+    import_path = [str(Path(entry).absolute()) for entry in (*sys.path, str(Path(__file__).parent.parent))]
     arguments = {
         "control_descriptor": control,
         "caller": os.getpid(),
@@ -137,7 +137,7 @@ def _stop(
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
-    shutil.rmtree(scratch, ignore_errors=True)
+    _scratch.remove(Path(scratch))
 
 
 def _close_all(workers: list[socket.socket]) -> None:

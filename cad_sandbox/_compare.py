@@ -11,9 +11,9 @@ from cad_sandbox._mesh import Floats, Mesh
 from cad_sandbox._volume import volume_iou
 
 # A prediction is tried as it is and turned by -90 degrees about X, (x, y, z) -> (x, z, -y), for parts that are Y-up.
-_POSES = (np.eye(3), np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]))
-_PROBE_POINTS = 64
-_CHUNK_POINTS = 1024
+_QUARTER_TURNS = (0, -1)
+# Disjoint shares of a cloud, each spread over all of it: 1/128 of the points, 1/128, 1/64, ... 1/2.
+_SHARES = (slice(0, None, 128), *(slice(step // 2, None, step) for step in (128, 64, 32, 16, 8, 4, 2)))
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,9 @@ class GroundTruth:
         predicted, size = _centred(prediction.triangles.astype(np.float64))
         diagonal = math.hypot(*truth_size)
         scale = diagonal / math.hypot(*size) if rescale else 1.0
-        return Comparison(
-            chamfer=self.chamfer(prediction),
-            iou=float(np.fmax(*(volume_iou(truth, scale * predicted @ pose) for pose in _POSES))),
-            size_error=min(math.dist(truth_size, scale * abs(size @ pose)) for pose in _POSES) / diagonal,
-        )
+        ious = [volume_iou(truth, _turned(scale * predicted, turns)) for turns in _QUARTER_TURNS]
+        size_errors = [math.dist(truth_size, abs(_turned(scale * size, turns))) for turns in _QUARTER_TURNS]
+        return Comparison(self.chamfer(prediction), max(ious), min(size_errors) / diagonal)
 
 
 class Cloud:
@@ -64,9 +62,16 @@ class Cloud:
         from scipy.spatial import KDTree
 
         centred, size = _centred(points)
-        self.points: Floats = centred / (np.linalg.norm(size) + 1e-12)
         # Sliding-midpoint cells suit points on flat faces: queries from afar are many times quicker.
-        self._tree: Any = KDTree(self.points, leafsize=32, balanced_tree=False, compact_nodes=False)
+        self._tree: Any = KDTree(centred / (math.hypot(*size) + 1e-12), 32, balanced_tree=False, compact_nodes=False)
+
+    def __len__(self) -> int:
+        return len(self._tree.data)
+
+    def share(self, which: slice) -> Floats:
+        """Some of the points, in the tree's order: neighbours in a row make for quicker queries."""
+        points: Floats = self._tree.data[self._tree.indices[which]]
+        return points
 
     def squared_distances(self, points: Floats) -> float:
         """Sum the squared distance from each of `points` to the nearest point of this cloud."""
@@ -76,23 +81,25 @@ class Cloud:
 def chamfer_distance(truth: Cloud, prediction: Cloud) -> float:
     """Return the mean squared distance both ways, added, in the better pose."""
 
-    def partial_distance(pose: Floats, points: slice) -> float:
-        forth = prediction.squared_distances(truth.points[points] @ pose.T) / len(truth.points)
-        back = truth.squared_distances(prediction.points[points] @ pose) / len(prediction.points)
+    def partial_distance(turns: int, share: slice) -> float:
+        forth = prediction.squared_distances(_turned(truth.share(share), -turns)) / len(truth)
+        back = truth.squared_distances(_turned(prediction.share(share), turns)) / len(prediction)
         return forth + back
 
     # The sum only grows, so with the likelier pose first the other can usually be given up early.
     best = math.inf
-    count = max(len(truth.points), len(prediction.points))
-    probes = [partial_distance(pose, slice(_PROBE_POINTS)) for pose in _POSES]
-    for index in np.argsort(probes):
-        total = probes[index]
-        for start in range(_PROBE_POINTS, count, _CHUNK_POINTS):
+    for total, turns in sorted((partial_distance(turns, _SHARES[0]), turns) for turns in _QUARTER_TURNS):
+        for share in _SHARES[1:]:
             if total >= best:
                 break
-            total += partial_distance(_POSES[index], slice(start, start + _CHUNK_POINTS))
+            total += partial_distance(turns, share)
         best = min(best, total)
     return best
+
+
+def _turned(points: Floats, quarter_turns: int) -> Floats:
+    """Turn about X by -1, 0 or 1 right angles."""
+    return points[..., [0, 2, 1]] * np.array([1, -quarter_turns, quarter_turns]) if quarter_turns else points
 
 
 def _centred(points: Floats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """IterCAD's dimensioned four-view drawing: its layout, line weights and labels."""
 
+import cmath
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,8 @@ class _Panel(NamedTuple):
         return self.origin + self.scale * point.conjugate()
 
     def pixels(self, points: Floats) -> Floats:
-        return points * np.array([self.scale, -self.scale]) + np.array([self.origin.real, self.origin.imag])
+        mapped: Floats = points * (self.scale, -self.scale) + (self.origin.real, self.origin.imag)
+        return mapped
 
 
 def draw(frame: Wireframe) -> bytes:
@@ -50,7 +52,8 @@ def draw(frame: Wireframe) -> bytes:
 
 
 def _room(view: View) -> Floats:
-    return view.size * (_ANNOTATED_ROOM if view.annotated else _PLAIN_ROOM)
+    room: Floats = view.size * (_ANNOTATED_ROOM if view.annotated else _PLAIN_ROOM)
+    return room
 
 
 def _fit(view: View, corner: Floats, cell: Floats) -> _Panel:
@@ -84,21 +87,19 @@ def _dimension_lines(canvas: Canvas, panel: _Panel, dimension: Dimension) -> Non
     for along, tip in ((dimension.start, start), (dimension.end, end)):
         foot = panel.pixel(dimension.point(along, dimension.base))
         canvas.stroke([_line(foot + outward, tip + outward)], 0.5 * _POINT, Ink.GREY)
-    canvas.stroke([_line(start, end), *_arrowhead(start, end), *_arrowhead(end, start)], 0.8 * _POINT, Ink.BLUE)
+        _arrow(canvas, (start + end) / 2, tip, 0.8 * _POINT, Ink.BLUE)
 
 
 def _leader(canvas: Canvas, panel: _Panel, radius: Radius) -> None:
     centre, rim, tail = (panel.pixel(point) for point in (radius.centre, radius.rim, radius.label_position))
-    canvas.stroke([_line(tail, rim), *_arrowhead(tail, rim)], _POINT, Ink.DARK_GREEN)
+    _arrow(canvas, tail, rim, _POINT, Ink.DARK_GREEN)
     arms = (3 * _POINT, 3j * _POINT)
     canvas.stroke([_line(centre - arm, centre + arm) for arm in arms], _POINT, Ink.GREEN)
 
 
-def _arrowhead(tail: complex, tip: complex) -> list[Floats]:
-    if tail == tip:
-        return []
-    back = (tail - tip) / abs(tail - tip) * 4 * _POINT
-    return [_line(tip + back * (1 + 0.5j), tip, tip + back * (1 - 0.5j))]
+def _arrow(canvas: Canvas, tail: complex, tip: complex, width: float, ink: Ink) -> None:
+    canvas.stroke([_line(tail, tip)], width, ink)
+    canvas.arrowhead(tip, cmath.rect(4 * _POINT, cmath.phase(tail - tip)), width, ink)
 
 
 def _line(*points: complex) -> Floats:

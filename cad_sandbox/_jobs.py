@@ -17,7 +17,6 @@ import cadquery as cq
 import numpy as np
 from OCP.BinTools import BinTools, BinTools_FormatVersion
 from OCP.BRepTools import BRepTools
-from OCP.OSD import OSD_Parallel, OSD_ThreadPool
 
 from cad_sandbox._drawing import draw
 from cad_sandbox._edges import wireframe
@@ -35,9 +34,6 @@ r = r.cut(cq.Workplane(cq.Plane(cq.Vector(0, 0, 0), cq.Vector(1, 0, 0), cq.Vecto
 
 def warm_up() -> None:
     """Do a job in the server itself, so that children inherit loaded fonts and filled caches."""
-    # The kernel's threads do not survive a fork: a child would wait for them for ever.
-    OSD_Parallel.SetUseOcctThreads_s(True)
-    OSD_ThreadPool.DefaultPool_s(1).Init(1)
     with job_files() as files:
         write_file(files.source, _WARM_UP_PROGRAM)
         _execute(files, "r")

@@ -11,7 +11,8 @@ from cad_sandbox._libc import call
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446  # The same on every architecture.
 _ASK_VERSION = _PATH_BENEATH = 1
-_WRITE_FILE, _READ_FILE, _READ_DIR, _REMOVE_FILE, _MAKE_FILE, _TRUNCATE = (1 << bit for bit in (1, 2, 3, 5, 8, 14))
+_WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = (1 << bit for bit in (1, 2, 3, 14))
+_MAKE_AND_REMOVE = sum(1 << bit for bit in (4, 5, 7, 8))  # Folders and plain files, but no links or devices.
 _FILE_RIGHTS = _WRITE_FILE | _READ_FILE | _TRUNCATE
 _RIGHTS_IN_VERSION = {1: 13, 2: 14, 3: 15}
 
@@ -27,13 +28,13 @@ def version() -> int:
 
 
 def restrict(readable: Iterable[Path], scratch: Path) -> None:
-    """Leave this process only reading under `readable`, and plain files in `scratch`."""
+    """Leave this process only reading under `readable`, and the use of `scratch`."""
     handled = (1 << _RIGHTS_IN_VERSION[min(version(), 3)]) - 1
     ruleset = call("syscall", _CREATE_RULESET, ctypes.byref(ctypes.c_uint64(handled)), 8, 0)
     for path in readable:
         _allow(ruleset, path, _READ_FILE | _READ_DIR)
     _allow(ruleset, Path(os.devnull), _FILE_RIGHTS & handled)
-    _allow(ruleset, scratch, (_FILE_RIGHTS | _READ_DIR | _REMOVE_FILE | _MAKE_FILE) & handled)
+    _allow(ruleset, scratch, (_FILE_RIGHTS | _READ_DIR | _MAKE_AND_REMOVE) & handled)
     call("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 

@@ -50,6 +50,8 @@ class Sandbox:
         for name, value in {"workers": workers, "timeout": timeout, "memory_mb": memory_mb}.items():
             if not 0 < value < math.inf:
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        if not hasattr(os, "fork"):
+            raise SandboxError("The sandbox needs a system that can fork. On Windows, use WSL 2.")
         require("cadquery", "PIL", "scipy")
         missing = missing_isolation()
         if missing and not allow_weak_isolation:

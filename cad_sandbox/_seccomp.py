@@ -22,6 +22,9 @@ _ALWAYS_ALLOWED: dict[str, tuple[int, int | None]] = {
     "faccessat": (269, 48), "faccessat2": (439, 439), "readlink": (89, None), "readlinkat": (267, 78),
     "getcwd": (79, 17), "chdir": (80, 49), "unlink": (87, None), "unlinkat": (263, 35), "rename": (82, None),
     "renameat": (264, 38), "renameat2": (316, 276),
+    "mkdir": (83, None), "mkdirat": (258, 34), "rmdir": (84, None),
+    # Its one socket, which leads to its worker. It cannot make another.
+    "sendmsg": (46, 211), "recvmsg": (47, 212),
     # Memory
     "mmap": (9, 222), "munmap": (11, 215), "mremap": (25, 216), "mprotect": (10, 226), "brk": (12, 214),
     "futex": (202, 98),
@@ -37,7 +40,7 @@ _ALWAYS_ALLOWED: dict[str, tuple[int, int | None]] = {
     "getgid": (104, 176), "getegid": (108, 177), "sched_getaffinity": (204, 123), "uname": (63, 160),
     "sysinfo": (99, 179), "getrandom": (318, 278),
 }  # fmt: skip
-_OPEN, _OPENAT, _FCNTL, _KILL, _TGKILL = (2, None), (257, 56), (72, 25), (62, 129), (234, 131)
+_OPEN, _OPENAT, _FCNTL, _IOCTL, _KILL, _TGKILL = (2, None), (257, 56), (72, 25), (16, 29), (62, 129), (234, 131)
 # Duplicating and flags. Other commands can send signals or lock a shared library.
 _HARMLESS_FCNTL = (0, 1, 2, 3, 4, 1030)
 
@@ -48,6 +51,7 @@ _NUMBER_OFFSET, _ARCHITECTURE_OFFSET, _ARGUMENTS_OFFSET = 0, 4, 16
 Instruction = tuple[int, int, int, int]  # Operation, jump if true, jump if false, operand.
 _ALLOW: Instruction = (_RETURN, 0, 0, 0x7FFF0000)
 _DENY: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.EPERM)
+_NOT_A_DEVICE: Instruction = (_RETURN, 0, 0, 0x00050000 | errno.ENOTTY)  # On this refusal, Python finds another way.
 
 
 def available() -> bool:
@@ -69,6 +73,7 @@ def restrict() -> None:
         (_OPEN, _no_truncating_without_writing(1)),
         (_OPENAT, _no_truncating_without_writing(2)),
         (_FCNTL, _by_argument(1, list(_HARMLESS_FCNTL), then=_ALLOW, otherwise=_DENY)),
+        (_IOCTL, [_NOT_A_DEVICE]),
         (_KILL, itself),
         (_TGKILL, itself),
     ]

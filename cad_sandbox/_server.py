@@ -4,22 +4,24 @@ import contextlib
 import gc
 import os
 import select
-import shutil
 import signal
 import socket
 import tempfile
 from pathlib import Path
 
-from cad_sandbox import _jobs
-from cad_sandbox._isolation import Confinement
+from cad_sandbox import _kernel, _scratch
+from cad_sandbox._confinement import Confinement
 from cad_sandbox._protocol import Limits, receive, send
-from cad_sandbox._worker import Worker
 
 _CALLER_CHECK_SECONDS = 0.5
 
 
 def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict[str, int]) -> None:
-    _jobs.warm_up()
+    _kernel.load()
+    from cad_sandbox._jobs import warm_up
+    from cad_sandbox._worker import serve
+
+    warm_up()
     confinement = Confinement.prepare(Limits(**limits))
     gc.collect()
     gc.freeze()  # Or each child's collector would touch, and so copy, every page.
@@ -40,7 +42,9 @@ def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict
                 try:
                     control.close()
                     os.close(lifeline_holder)
-                    Worker(socket.socket(fileno=channel), lifeline, scratch_root, confinement).serve()
+                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                    serve(socket.socket(fileno=channel), lifeline, scratch_root, confinement)
                 finally:
                     os._exit(0)
             os.close(channel)
@@ -51,5 +55,5 @@ def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict
         os.close(lifeline_holder)
         with contextlib.suppress(ChildProcessError):
             os.wait()  # With SIGCHLD ignored, this waits for them all.
-        shutil.rmtree(scratch_root, ignore_errors=True)
+        _scratch.remove(scratch_root)
     os._exit(0)  # Unloading the libraries would take a second.

@@ -26,7 +26,7 @@ def volume_iou(truth: Floats, prediction: Floats) -> float:
     if not half_size.all():
         return math.nan
     frame = _RAY_FRAME / np.maximum(half_size, abs(prediction).max(axis=(0, 1)))[:, None]
-    meshes = [(mesh.reshape(-1, 3) @ frame).reshape(-1, 3, 3) for mesh in (truth, prediction)]
+    meshes = [_transformed(mesh, frame) for mesh in (truth, prediction)]
     reach = max(abs(mesh[..., :2]).max() for mesh in meshes)
     meshes = [(mesh / reach + 1) / 2 for mesh in meshes]
     across = min(_affordable_grid(mesh) for mesh in meshes)
@@ -42,7 +42,13 @@ def volume_iou(truth: Floats, prediction: Floats) -> float:
     if not lengths[in_truth].sum() > 0:
         # A solid is also missed when the prediction dwarfs it.
         return 0.0 if truth is not prediction and volume_iou(truth, truth) > 0 else math.nan
-    return float(lengths[in_truth & in_prediction].sum() / lengths[in_truth | in_prediction].sum())
+    shared, combined = lengths[in_truth & in_prediction].sum(), lengths[in_truth | in_prediction].sum()
+    return round(float(shared / combined), 6)  # Further digits are only the rounding of STL coordinates.
+
+
+def _transformed(triangles: Floats, frame: Floats) -> Floats:
+    """A matrix product without BLAS, whose rounding can differ between copies of a corner and so open a crack."""
+    return triangles[..., :1] * frame[0:1] + triangles[..., 1:2] * frame[1:2] + triangles[..., 2:] * frame[2:]
 
 
 def _affordable_grid(triangles: Floats) -> int:

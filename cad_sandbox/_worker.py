@@ -1,9 +1,8 @@
-"""A worker: forks a fresh, confined child for each job and holds it to its limits."""
+"""A worker: gives each job to a fresh, confined child and holds it to its limits."""
 
 import contextlib
 import os
 import select
-import shutil
 import signal
 import socket
 import tempfile
@@ -11,123 +10,128 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
-from cad_sandbox import _jobs
-from cad_sandbox._isolation import Confinement
-from cad_sandbox._protocol import (
-    MAX_PRINTED_BYTES,
-    MAX_SCRATCH_BYTES,
-    MAX_SCRATCH_FILES,
-    Files,
-    file_size,
-    receive,
-    send,
-)
+from cad_sandbox import _jobs, _scratch
+from cad_sandbox._confinement import Confinement
+from cad_sandbox._protocol import MAX_PRINTED_BYTES, Files, file_size, receive, send
 
 _CHECK_SECONDS = 0.05
-_CONFINED = b"confined"
+_IDLE_SECONDS = 0.002
+_JOBS_IN_A_RUN = 2  # The program, and the inspection of its shape.
 
 
-class Worker:
-    def __init__(self, channel: socket.socket, lifeline: int, scratch_root: Path, confinement: Confinement) -> None:
-        self._channel = channel
-        self._lifeline = lifeline
-        self._scratch_root = scratch_root
-        self._confinement = confinement
-        # A portable way to select on a child's end.
-        self._child_ended, self._signals = os.pipe()
-        os.set_blocking(self._signals, False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(self._signals)
+def serve(caller: socket.socket, lifeline: int, scratch_root: Path, confinement: Confinement) -> None:
+    """Answer each job with its `exit_code` and any `breach` of a limit. A `fault` of the machinery ends the worker."""
+    masters = [caller.fileno(), lifeline]
+    spares: list[_Child] = []
+    spent: list[_Child] = []
+    try:
+        while True:
+            # Forking and burying take as long as a small job, so they are done while the caller is busy elsewhere.
+            has_chores = spent or len(spares) < _JOBS_IN_A_RUN
+            ready = select.select(masters, [], [], _IDLE_SECONDS if has_chores else None)[0]
+            if lifeline in ready:
+                return
+            if len(spares) < (1 if ready else _JOBS_IN_A_RUN):
+                spares.append(_Child(scratch_root, confinement))
+            elif len(spent) > (_JOBS_IN_A_RUN if ready else 0):
+                spent.pop(0).bury()
+            elif ready:
+                job, descriptors = receive(caller)
+                spent.append(spares.pop(0))
+                ending = spent[-1].perform(job, Files(*descriptors), confinement.limits.timeout, masters)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                send(caller, ending)
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            send(caller, {"fault": str(error)})
+    finally:
+        for child in spares + spent:
+            child.bury()
 
-    def serve(self) -> None:
-        """Answer each job with its `exit_code` and any `breach` of a limit, or with a `fault` of the machinery."""
-        while self._lifeline not in select.select([self._channel.fileno(), self._lifeline], [], [])[0]:
-            job, descriptors = receive(self._channel)
-            try:
-                ending = self._run(job, Files(*descriptors))
-            except ConnectionError:
-                raise
-            except OSError as error:
-                ending = {"fault": str(error)}
-            for descriptor in descriptors:
-                os.close(descriptor)
-            send(self._channel, ending)
 
-    def _run(self, job: dict[str, Any], files: Files) -> dict[str, Any]:
-        with contextlib.ExitStack() as cleanup:
-            scratch = Path(tempfile.mkdtemp(dir=self._scratch_root))
-            cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-            setup_reader, setup_writer = os.pipe()
-            cleanup.callback(os.close, setup_reader)
-            try:
-                child = os.fork()
-                if child == 0:
-                    self._become_child(job, files, scratch, setup_writer)
-            finally:
-                os.close(setup_writer)
-            exit_code, breach = self._supervise(child, files, scratch)
-            setup = os.read(setup_reader, 4096)
-        if setup != _CONFINED:
-            return {"fault": f"a child could not be confined: {setup.decode() or 'it ended first'}"}
-        return {"exit_code": exit_code, "breach": breach}
+class _Child:
+    """A process that confines itself, waits for one job, and ends."""
 
-    def _become_child(self, job: dict[str, Any], files: Files, scratch: Path, setup_writer: int) -> NoReturn:
+    def __init__(self, scratch_root: Path, confinement: Confinement) -> None:
+        self._scratch = Path(tempfile.mkdtemp(dir=scratch_root))
+        self._exit_code: int | None = None
+        self._channel, theirs = socket.socketpair()
+        with theirs:
+            self._pid = os.fork()
+            if self._pid == 0:
+                _live_as_child(theirs, self._scratch, confinement)
+
+    def perform(self, job: dict[str, Any], files: Files, timeout: float, masters: list[int]) -> dict[str, Any]:
+        # Asked before any program runs, so that none can pass its failure off as the machinery's.
+        if problem := receive(self._channel)[0].get("problem"):
+            raise OSError(f"a child could not be confined: {problem}")
+        send(self._channel, job, files)
+
+        deadline = time.monotonic() + timeout
+        watched = [self._channel.fileno(), *masters]
+        finished, breach = False, None
+        while not finished and not breach:
+            ready = select.select(watched, [], [], _CHECK_SECONDS)[0]
+            if set(ready) & set(masters):
+                raise ConnectionResetError("the caller or the server is gone")
+            if ready:
+                watched = masters
+                with contextlib.suppress(ConnectionError):
+                    finished = bool(self._channel.recv(1))
+            finished = finished or self._has_exited(os.WNOHANG)
+            breach = _excess(files, self._scratch)
+            if not finished and time.monotonic() > deadline:
+                breach = "time"
+        self._kill()
+        return {"exit_code": self._exit_code or 0, "breach": breach}
+
+    def bury(self) -> None:
+        if self._exit_code is None:
+            self._kill()
+            self._has_exited(0)
+        self._channel.close()
+        _scratch.remove(self._scratch)
+
+    def _kill(self) -> None:
+        if self._exit_code is None:
+            os.kill(self._pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._pid, signal.SIGKILL)  # Without seccomp it may have children of its own.
+        _scratch.remove(self._scratch)
+
+    def _has_exited(self, wait_options: int) -> bool:
+        pid, status = os.waitpid(self._pid, wait_options)
+        if pid:
+            self._exit_code = os.waitstatus_to_exitcode(status)
+        return bool(pid)
+
+
+def _live_as_child(channel: socket.socket, scratch: Path, confinement: Confinement) -> NoReturn:
+    try:
         try:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
             os.setpgid(0, 0)
-            os.dup2(files.printed, 1)
-            os.dup2(files.printed, 2)
-            self._channel.detach()
-            _close_all_but({0, 1, 2, setup_writer, *files})
-            self._confinement.apply(scratch)
-            # Closed before any program runs, so none can pass its failure off as the machinery's.
-            os.write(setup_writer, _CONFINED)
-            os.close(setup_writer)
-            setup_writer = -1
-            _jobs.perform(job, files)
-            os._exit(0)
+            _close_all_but({0, 1, 2, channel.fileno()})
+            confinement.apply(scratch)
         except Exception as error:
-            os.write(setup_writer, ascii(error).encode())
-        finally:
-            os._exit(1)
-
-    def _supervise(self, child: int, files: Files, scratch: Path) -> tuple[int, str | None]:
-        deadline = time.monotonic() + self._confinement.limits.timeout
-        watched = [self._child_ended, self._channel.fileno(), self._lifeline]
-        ended = status = 0
-        try:
-            while True:
-                ready = select.select(watched, [], [], _CHECK_SECONDS)[0]
-                if self._child_ended in ready:
-                    os.read(self._child_ended, 4096)
-                elif ready:
-                    raise ConnectionResetError("the caller or the server is gone")
-                ended, status = os.waitpid(child, os.WNOHANG)
-                breach = _excess(files, scratch)
-                if not ended and time.monotonic() > deadline:
-                    breach = "time"
-                if ended or breach:
-                    return os.waitstatus_to_exitcode(status), breach
-        finally:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(child, signal.SIGKILL)  # Without seccomp it may have children of its own.
-            if not ended:
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
+            send(channel, {"problem": repr(error)})
+            raise
+        send(channel, {})
+        job, descriptors = receive(channel)
+        files = Files(*descriptors)
+        os.dup2(files.printed, 1)
+        os.dup2(files.printed, 2)
+        _jobs.perform(job, files)
+        os.write(channel.fileno(), b".")  # Saves the worker from waiting until this process is torn down.
+        os._exit(0)
+    finally:
+        os._exit(1)
 
 
 def _excess(files: Files, scratch: Path) -> str | None:
     if file_size(files.printed) > MAX_PRINTED_BYTES:
         return "printed"
-    total = 0
-    with contextlib.suppress(FileNotFoundError), os.scandir(scratch) as entries:
-        for count, entry in enumerate(entries, 1):
-            with contextlib.suppress(FileNotFoundError):
-                total += entry.stat(follow_symlinks=False).st_size
-            if count > MAX_SCRATCH_FILES or total > MAX_SCRATCH_BYTES:
-                return "scratch"
-    return None
+    return "scratch" if _scratch.is_overfull(scratch) else None
 
 
 def _close_all_but(kept: set[int]) -> None:

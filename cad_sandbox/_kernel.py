@@ -1,0 +1,32 @@
+"""Loading CadQuery so that it forks safely and quickly. No program's result changes."""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+
+def load() -> None:
+    """Call this before anything else imports CadQuery."""
+    # OCP imports all of VTK without using it, which makes every fork half as slow again.
+    sys.modules["vtk"] = ModuleType("vtk")
+    try:
+        import cadquery as cq
+        from OCP.OSD import OSD_Parallel, OSD_ThreadPool
+    finally:
+        del sys.modules["vtk"]
+    # The kernel's threads do not survive a fork: a child would wait for them for ever.
+    OSD_Parallel.SetUseOcctThreads_s(True)
+    OSD_ThreadPool.DefaultPool_s(1).Init(1)
+    _build_named_planes_singly(cq.Plane)
+
+
+def _build_named_planes_singly(plane: Any) -> None:
+    """CadQuery builds all twelve named planes for each step of a chain, in a third of a typical program's time."""
+    original = plane.named
+    names = ("XY", "YZ", "ZX", "XZ", "YX", "ZY", "front", "back", "left", "right", "top", "bottom")
+    directions = {name: (original(name).xDir.toTuple(), original(name).zDir.toTuple()) for name in names}
+
+    def named(stdName: str, origin: Any = (0, 0, 0)) -> Any:
+        return plane(origin, *directions[stdName]) if stdName in directions else original(stdName, origin)
+
+    plane.named = staticmethod(named)

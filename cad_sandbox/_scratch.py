@@ -1,0 +1,42 @@
+"""Measuring and removing a scratch folder, however deep or unreadable a program has made it."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+from cad_sandbox._protocol import MAX_SCRATCH_BYTES, MAX_SCRATCH_FILES
+
+
+def is_overfull(scratch: Path) -> bool:
+    """Whether the folder is past its limits, or cannot be measured."""
+    folders, count, total = [str(scratch)], 0, 0
+    try:
+        while folders:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    count += 1
+                    with contextlib.suppress(FileNotFoundError):
+                        total += entry.stat(follow_symlinks=False).st_size
+                    if count > MAX_SCRATCH_FILES or total > MAX_SCRATCH_BYTES:
+                        return True
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+    except OSError:
+        return True
+    return False
+
+
+def remove(scratch: Path) -> None:
+    """Delete as much as possible. Subfolders are first moved to the top, as `shutil.rmtree` fails on deep trees."""
+    folders = [scratch]
+    with contextlib.suppress(OSError):
+        for folder in folders:
+            for path in list(folder.iterdir()):
+                if path.is_symlink() or not path.is_dir():
+                    path.unlink()
+                else:
+                    path.chmod(0o700)
+                    folders.append(path.rename(scratch / uuid.uuid4().hex))
+        for folder in reversed(folders):
+            folder.rmdir()

@@ -1,0 +1,156 @@
+"""Time an IterCAD turn in the sandbox against a plain baseline, on the real parts of CAD-Coder.
+
+The baseline works as the reference evaluator does: the program runs in this process with no isolation, matplotlib
+draws it, meshes go through STL files and trimesh, and the ground truth is sampled again every turn. The two take
+turns part by part, so other load on the machine slows both alike. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+sys.path.insert(0, str(REPOSITORY))
+
+import cadquery as cq  # noqa: E402
+import numpy as np  # noqa: E402
+import trimesh  # noqa: E402
+from matplotlib.figure import Figure  # noqa: E402
+from scipy.spatial import cKDTree  # noqa: E402
+
+from cad_sandbox import GroundTruth, Mesh, Sandbox, Status, _views  # noqa: E402
+from cad_sandbox._edges import wireframe  # noqa: E402
+
+TARGETS = {"Draw": 5.0, "Edit": 1.0}
+
+
+def plain_drawing(shape: cq.Shape, path: Path) -> None:
+    """Plot one matplotlib artist for each line and label. What to plot comes from our own, fast, projection."""
+    frame = wireframe(shape)
+    planes = (_views.TOP, _views.ISO, _views.FRONT, _views.RIGHT)
+    views = [_views.View(frame, plane, annotated=plane is not _views.ISO) for plane in planes]
+    top, iso, front, right = (view.size * ((2.1, 1.9) if view.annotated else 1.6) for view in views)
+    widths, heights = [front[0], max(right[0], iso[0])], [max(top[1], iso[1]), front[1]]
+    figure = Figure(figsize=(14, np.clip(14 * sum(heights) / sum(widths), 4, 24)))
+    panels = figure.subplots(2, 2, width_ratios=widths, height_ratios=heights)
+    for panel, view in zip(panels.flat, views, strict=True):
+        panel.set_aspect("equal")
+        panel.axis("off")
+        for line in view.lines:
+            panel.plot(*line.T, color="black", linewidth=1.5)
+        for dimension in view.dimensions:
+            plot_dimension(panel, dimension)
+        for radius in view.radii:
+            panel.plot(*xy(radius.centre), "g+")
+            arrow = {"arrowstyle": "->", "color": "darkgreen"}
+            panel.annotate(radius.label, xy(radius.rim), xy(radius.label_position), arrowprops=arrow, weight="bold")
+    figure.savefig(path, dpi=150, bbox_inches="tight")
+
+
+def plot_dimension(panel, dimension: _views.Dimension) -> None:
+    ends = (dimension.start, dimension.end)
+    start, end, middle = (xy(dimension.point(along, dimension.track)) for along in (*ends, sum(ends) / 2))
+    for along, tip in zip(ends, (start, end), strict=True):
+        panel.plot(*zip(xy(dimension.point(along, dimension.base)), tip, strict=True), color="grey", linewidth=0.5)
+    panel.plot(*zip(start, end, strict=True), color="#1f77b4", linewidth=0.8)
+    for tail, tip in ((middle, start), (middle, end)):
+        panel.annotate("", tip, tail, arrowprops={"arrowstyle": "->", "color": "#1f77b4", "linewidth": 0.8})
+    patch = {"facecolor": "white", "alpha": 0.8, "edgecolor": "none"}
+    style = {"color": "#d62728", "size": 11, "weight": "bold", "ha": "center", "va": "center", "bbox": patch}
+    panel.text(*middle, dimension.label, rotation=90 * dimension.axis, **style)
+
+
+def xy(point: complex) -> tuple[float, float]:
+    return point.real, point.imag
+
+
+def plain_cloud(path: Path) -> np.ndarray:
+    points = trimesh.sample.sample_surface(trimesh.load(path), 8192, seed=123)[0]
+    low, high = points.min(axis=0), points.max(axis=0)
+    return (points - (low + high) / 2) / (np.linalg.norm(high - low) + 1e-12)
+
+
+def plain_turn(code: str, truth_path: Path, draw: bool) -> float:
+    namespace = {}
+    exec(code, namespace)
+    if draw:
+        plain_drawing(namespace["r"].val(), truth_path.with_name("view.png"))
+    prediction_path = truth_path.with_name("prediction.stl")
+    for path in (truth_path.with_name("kept.stl"), prediction_path):  # The reference exports each shape twice.
+        cq.exporters.export(namespace["r"], str(path))
+    truth, prediction = plain_cloud(truth_path), plain_cloud(prediction_path)
+    return min(
+        np.mean(cKDTree(posed).query(truth)[0] ** 2) + np.mean(cKDTree(truth).query(posed)[0] ** 2)
+        for posed in (prediction, prediction[:, [0, 2, 1]] * [1, 1, -1])
+    )
+
+
+def sandbox_turn(sandbox: Sandbox, code: str, truth: GroundTruth, folder: Path, draw: bool) -> float:
+    result = sandbox.run(code, draw=draw)
+    if result.status is not Status.OK:
+        sys.exit(f"A real part failed: {result.message}")
+    if draw:
+        (folder / "view.png").write_bytes(result.drawing)
+    return truth.chamfer(result.mesh)
+
+
+def time_part(sandbox: Sandbox, code: str, step: Path, folder: Path) -> Counter:
+    truth_path = folder / "truth.stl"
+    sandbox.read_step(step).mesh.write_stl(truth_path)
+    truth = GroundTruth(Mesh.read_stl(truth_path))
+    turns = {
+        "baseline": partial(plain_turn, code, truth_path),
+        "sandbox": partial(sandbox_turn, sandbox, code, truth, folder),
+    }
+    seconds = Counter()
+    for task in TARGETS:
+        distances = []
+        for side, turn in turns.items():
+            started = time.perf_counter()
+            distances.append(turn(draw=task == "Draw"))
+            seconds[task, side] = time.perf_counter() - started
+        # The baseline's points depend on the trimesh version, so the two agree only within sampling noise.
+        if not np.isclose(*distances, rtol=0.2, atol=5e-4):
+            sys.exit(f"{step.stem}: the baseline's and the sandbox's distances differ: {distances}")
+    mesh = sandbox.run(code).mesh
+    started = time.perf_counter()
+    truth.compare(mesh)
+    seconds["compare"] = time.perf_counter() - started
+    return seconds
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, default=REPOSITORY.parent / "shared/data/cad-coder")
+    parser.add_argument("--parts", type=int, help="use only the first PARTS parts")
+    arguments = parser.parse_args()
+    index = arguments.data / "parts.jsonl"
+    if not index.is_file():
+        parser.error(f"{index} is missing. Give --data a folder with parts.jsonl and the STEP files that it names.")
+    parts = [json.loads(line) for line in index.read_text().splitlines()][: arguments.parts]
+
+    with Sandbox(workers=1) as sandbox, tempfile.TemporaryDirectory() as folder:
+        timings = [
+            time_part(sandbox, part["program"] + "\nr = solid\n", arguments.data / part["step"], Path(folder))
+            for part in parts[:1] + parts  # The extra first round warms both sides up.
+        ]
+    seconds = sum(timings[1:], Counter())
+    missed = False
+    for task, target in TARGETS.items():
+        baseline, ours = (1000 * seconds[task, side] / len(parts) for side in ("baseline", "sandbox"))
+        missed |= baseline / ours < target
+        print(
+            f"{task} turn, mean of {len(parts)} parts: baseline {baseline:.0f} ms, sandbox {ours:.0f} ms, "
+            f"{baseline / ours:.2f} times as fast (target {target:g})"
+        )
+    print(f"Volume IoU, size error and Chamfer distance together: {1000 * seconds['compare'] / len(parts):.0f} ms")
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import time
 import uuid
 from pathlib import Path
 
 from cad_sandbox._protocol import MAX_SCRATCH_BYTES, MAX_SCRATCH_FILES
+
+_REMOVAL_ATTEMPTS = 50
 
 
 def is_overfull(scratch: Path) -> bool:
@@ -28,15 +31,24 @@ def is_overfull(scratch: Path) -> bool:
 
 
 def remove(scratch: Path) -> None:
-    """Delete as much as possible. Subfolders are first moved to the top, as `shutil.rmtree` fails on deep trees."""
-    folders = [scratch]
-    with contextlib.suppress(OSError):
-        for folder in folders:
-            for path in list(folder.iterdir()):
-                if path.is_symlink() or not path.is_dir():
-                    path.unlink()
-                else:
-                    path.chmod(0o700)
-                    folders.append(path.rename(scratch / uuid.uuid4().hex))
-        for folder in reversed(folders):
-            folder.rmdir()
+    """Delete the folder if at all possible. A dying program or another cleaner may still be at work in it."""
+    for _ in range(_REMOVAL_ATTEMPTS):
+        with contextlib.suppress(OSError):
+            _remove_tree(scratch)
+        if not os.path.lexists(scratch):
+            return
+        time.sleep(0.01)
+
+
+def _remove_tree(root: Path) -> None:
+    """Move each subfolder to the top before emptying it, since `shutil.rmtree` fails on very deep trees."""
+    folders = [root]
+    for folder in folders:
+        for path in list(folder.iterdir()):
+            if path.is_symlink() or not path.is_dir():
+                path.unlink()
+            else:
+                path.chmod(0o700)
+                folders.append(path.rename(root / uuid.uuid4().hex))
+    for folder in reversed(folders):
+        folder.rmdir()

@@ -1,7 +1,10 @@
 """Small data sets in each benchmark's format."""
 
+import base64
+import csv
 import io
 import json
+import re
 
 from PIL import Image
 
@@ -38,3 +41,37 @@ def wildvision_data(folder, count=6, **columns):
         for n in range(count)
     ]
     return write_jsonl(folder / "questions.jsonl", rows)
+
+
+def csvqa_row(number, **changes):
+    """A choice question whose answer is C, and whose text names its number."""
+    options = dict(zip("ABCD", ["16", "24", "36", "48"], strict=True))
+    return {
+        "id": f"Math_{number}",
+        "zh_question": f"<image>第{number}题：面积是多少？",
+        "en_question": f"<image>Exercise {number}: what is the area?",
+        "image_type": "Geometric Shapes",
+        "image": base64.b64encode(picture()).decode(),
+        **{f"{language}_{letter}": text for language in ("zh", "en") for letter, text in options.items()},
+        "answer": "C",
+        "question_type": "multiple-choice",
+        "category": "Math",
+        "difficulty": "easy",
+        "zh_explanation": "六乘六。",
+        "en_explanation": "Six times six.",
+        **changes,
+    }
+
+
+def csvqa_data(folder, rows, delimiter="\t"):
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "csvqa_data.tsv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(csvqa_row(0)), delimiter=delimiter, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder / "csvqa_data.tsv"
+
+
+def number_in(call):
+    """Which of the questions above a request is about."""
+    return int(re.search(r"(?:Question |Exercise |第)(\d+)", call.text)[1])

@@ -1,0 +1,76 @@
+"""Finding the boxes in a response."""
+
+import re
+from dataclasses import dataclass
+
+from judges.replies import without_thinking
+
+MAX_ANSWER_CHARACTERS = 1000
+MOST_BOXES = 100
+
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 0x20}
+# `\b` becomes a backspace, and `\f` a form feed, wherever the text passed through an unescaped string.
+_MARK = re.compile(
+    r"(?P<box>(?:\\boxed|\x08oxed|\\fbox|\x0cbox|\\framebox)\s{0,9}\{)"
+    r"|\\boxed\s{1,9}(?P<bare>[A-Za-z0-9])\b"
+    r"|(?P<tag><answer>|<\|begin_of_box\|>)|(?P<end_tag></answer>|<\|end_of_box\|>)"
+    r"|\\[\\{}]|[{}]"
+)
+_END_TOKEN = re.compile(r"<\|(?:im_end|endoftext|eot_id|end)\|>|</s>|<end_of_utterance>")
+_CUT_OFF = re.compile(r"(?:[=+,、(:{\\]|\\frac)\s{0,9}$")
+_GIVING_UP = re.compile(
+    r"(?:cannot|can['’]t|can not|unable to|impossible to|no way to) (?:be )?(?:determine|answer|see|view|solve|tell)"
+    r"|not enough information|无法(?:作答|回答|确定|判断|解答|查看)|看不到",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Box:
+    start: int
+    end: int
+    content: str
+    closed: bool = True
+
+
+def visible_text(response: str) -> str:
+    """A response less its thinking, with full-width letters and marks as ASCII."""
+    return _END_TOKEN.sub("", to_ascii_width(without_thinking(response))).strip()
+
+
+def to_ascii_width(text: str) -> str:
+    return text.translate(_FULL_WIDTH)
+
+
+def find_boxes(text: str) -> list[Box]:
+    """The last innermost boxes, in order, with their braces balanced. The very last may never have been closed."""
+    spans: list[tuple[int, int, int, int]] = []
+    open_braces: list[re.Match[str]] = []
+    open_tag: re.Match[str] | None = None
+
+    def close(opening: re.Match[str], closing: re.Match[str]) -> None:
+        if not spans or spans[-1][0] < opening.start():
+            spans.append((opening.start(), opening.end(), closing.start(), closing.end()))
+
+    for mark in _MARK.finditer(text):
+        if mark["box"] or mark[0] == "{":
+            open_braces.append(mark)
+        elif mark[0] == "}" and open_braces and (opening := open_braces.pop())["box"]:
+            close(opening, mark)
+        elif mark["bare"]:
+            spans.append((mark.start(), *mark.span("bare"), mark.end()))
+        elif mark["tag"]:
+            open_tag = mark
+        elif mark["end_tag"] and open_tag:
+            close(open_tag, mark)
+            open_tag = None
+    boxes = [Box(start, end, text[first:last]) for start, first, last, end in spans[-MOST_BOXES:]]
+    unclosed = next((mark for mark in reversed(open_braces) if mark["box"]), None)
+    if unclosed and (not boxes or boxes[-1].end <= unclosed.start()):
+        boxes.append(Box(unclosed.start(), len(text), text[unclosed.end() :], closed=False))
+    return boxes
+
+
+def plainly_unanswered(text: str) -> bool:
+    """Whether a text with no stated answer is empty, stops in mid-formula, or is a short giving up."""
+    return not text.strip() or bool(_CUT_OFF.search(text[-20:])) or (len(text) < 120 and bool(_GIVING_UP.search(text)))

@@ -1,0 +1,1 @@
+"""CSVQA: Chinese high-school science questions on images."""

@@ -1,0 +1,73 @@
+"""Captions in the official `captions.json`: `{"<id>": {"zh": ["..."], "en": ["..."]}}`."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from judges import Judge, Question, SetupError, Unscored, user
+from judges.threads import map_concurrently
+from lmms_tasks.files.finding import find_file
+from lmms_tasks.files.rows import read_json
+from lmms_tasks.files.writing import write_json
+from lmms_tasks.tasks.csvqa.data import LANGUAGES, Exercise
+
+Captions = dict[str, dict[str, list[str]]]
+
+log = logging.getLogger(__name__)
+
+
+def read_captions(path: Path) -> Captions:
+    """Empty captions are left out."""
+    file = find_file(path, "captions.json", "*.json")
+    content = read_json(file)
+    if not isinstance(content, dict) or not all(isinstance(entry, dict) for entry in content.values()):
+        raise SetupError(f'{file} must look like {{"<id>": {{"zh": ["..."], "en": ["..."]}}}}.')
+    return {
+        name.strip(): {language.lower(): texts for language, value in entry.items() if (texts := _texts(value))}
+        for name, entry in content.items()
+    }
+
+
+def require_captions(captions: Captions, exercises: Sequence[Exercise], language: str, path: Path) -> None:
+    if missing := [exercise.id for exercise in exercises if language not in captions.get(exercise.id, {})]:
+        names = ", ".join(missing[:10]) + (f" and {len(missing) - 10} more" if len(missing) > 10 else "")
+        raise SetupError(f"{path} has no {language} caption for {names}. `lmms-tasks captions` fills the gaps.")
+
+
+def write_captions(exercises: Sequence[Exercise], judge: Judge, output: Path, max_tokens: int) -> tuple[int, int]:
+    """Add the captions that `output` lacks, and return how many it then has and lacks. Each is cached as it arrives."""
+    from tqdm import tqdm
+
+    captions = read_captions(output) if output.exists() else {}
+    wanted = [(each, language) for each in exercises for language in LANGUAGES]
+    missing = [(each, language) for each, language in wanted if language not in captions.get(each.id, {})]
+    if missing:
+        judge.preflight(images=True)
+
+    def describe(job: tuple[Exercise, str]) -> str | Unscored:
+        exercise, language = job
+        try:
+            request = user(judge.prompts.render(f"csvqa_{language}_describe"), exercise.picture())
+            return judge.ask(Question("caption", [request], str.strip, max_tokens, 1.0, expected_tokens=300)).value
+        except Unscored as failure:
+            return failure
+        finally:
+            progress.update()
+
+    with tqdm(total=len(missing), desc="Captioning") as progress:
+        results = map_concurrently(describe, missing, workers=judge.client.options.concurrency)
+    for (exercise, language), result in zip(missing, results, strict=True):
+        if isinstance(result, str):
+            captions.setdefault(exercise.id, {})[language] = [result]
+    write_json(output, captions)
+    if failures := [result for result in results if isinstance(result, Unscored)]:
+        log.warning(
+            "%d captions failed, the first with %s. The same command finishes them.", len(failures), failures[0]
+        )
+    return len(wanted) - len(failures), len(failures)
+
+
+def _texts(value: Any) -> list[str]:
+    texts = value if isinstance(value, list) else [value]
+    return texts if texts and isinstance(texts[0], str) and texts[0].strip() else []

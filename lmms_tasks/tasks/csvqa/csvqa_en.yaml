@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: csvqa_en
+variant: {language: en, shown: image, direct: false}

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: csvqa_en_caption
+variant: {language: en, shown: caption, direct: false}

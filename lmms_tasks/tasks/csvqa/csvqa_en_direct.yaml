@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: csvqa_en_direct
+variant: {language: en, shown: image, direct: true}

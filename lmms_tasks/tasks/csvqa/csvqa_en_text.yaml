@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: csvqa_en_text
+variant: {language: en, shown: text, direct: false}

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: csvqa_zh_caption_direct
+variant: {language: zh, shown: caption, direct: true}

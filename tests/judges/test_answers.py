@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from judges.answers import match_short_answer, read_choice
+from judges.answers.matching import read_yes_or_no
+from tests.support.samples import read_jsonl
+
+CASES = read_jsonl(Path(__file__).parents[1] / "vectors/csvqa_answers.jsonl")
+VERDICTS = {"correct": True, "incorrect": False, "needs_judge": None}
+WORDS = dict(zip("ABCD", ["It speeds up", "It slows down", "Energy is conserved", "Nothing moves"], strict=True))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_the_rules_agree_with_a_careful_grader(case):
+    if case["options"]:
+        letters = read_choice(case["response"], case["options"]).letters
+        assert (None if letters is None else letters == case["gold"]) == VERDICTS[case["careful"]]
+        assert (letters or None) == case["careful_extracted"]
+    else:
+        assert match_short_answer(case["response"], case["gold"]) == VERDICTS[case["careful"]]
+
+
+@pytest.mark.parametrize(
+    ("response", "letters"),
+    [
+        (r"\boxed{\boxed{B}}", "B"),
+        (r"\boxed{\text{(A) and (D)}}", "AD"),
+        (r"\boxed{\mathbf{A};\mathbf{B}}", "AB"),
+        (r"\boxed{\text{A. It speeds up, C. Energy is conserved}}", "AC"),
+        (r"\boxed{\text{energy is conserved.}}", "C"),
+        (r"\boxed{B It slows down}", "B"),
+        (r"\boxed{A、B、C}", "ABC"),
+        (r"\boxed{ac}", "AC"),
+        (r"\boxed{bad}", None),
+        (r"\(\boxed{A}\) and \(\boxed{D}\)", "AD"),
+        (r"$\boxed{A}$ or $\boxed{D}$", None),
+        (r"\boxed{A 或 B}", None),
+        (r"\boxed{A}. Wait, that ignores friction. The final answer is C.", "C"),
+        (r"\boxed{A}. Wait, that is wrong.", None),
+        (r"\boxed{A}。不对，应选D。", "D"),
+        (r"\boxed{C}. If there were friction, the answer is D.", "C"),
+        (r"\boxed{C}。不应选D。", "C"),
+        (r"\boxed{C} \boxed{C}. Again \boxed{C} and once more \boxed{", "C"),
+        ("The answer is A because it speeds up.", "A"),
+        ("The answer is A ball at rest.", None),
+        ("The answer is B, A is wrong.", "B"),
+        ("The answer is B or C.", None),
+        ("The answer is DNA.", None),
+        ("Answer: (B)", "B"),
+        ("**Answer:** A, C and D", "ACD"),
+        ("The correct options are B and D.", "BD"),
+        ("【答案】：不详。正确答案是：**C**", "C"),
+        ("答案为B，A错误。", "B"),
+        ("It slows down.", "B"),
+        ("C. Energy is conserved<|im_end|>", "C"),
+        ("Think of the forces.\n\n**D**", "D"),
+        ("A. is false.\nB. is true.\nC. is false.\nD. is false.", None),
+        (r"Final answer: \boxed{the letter or letters you pick, joined by commas}", ""),
+        (r"最终答案：\boxed{所选的一个或多个字母，用英文逗号隔开}", ""),
+        (r"\boxed{\text{the total stays fixed}}", None),
+        (r"<thinking>\boxed{A}</thinking> <answer>\boxed{B}</answer>", "B"),
+    ],
+)
+def test_more_kinds_of_choice(response, letters):
+    assert read_choice(response, WORDS).letters == letters
+
+
+@pytest.mark.parametrize(
+    ("options", "boxed", "letters"),
+    [
+        (["AB", "BC", "CD", "AD"], "CD", None),
+        (["d", "c", "b", "a"], "a", "D"),
+        (["B", "A", "D", "C"], "A", "A"),
+        (["1/2", "2", "3", "4"], "0.5", "A"),
+        (["1/3", "2", "3", "4"], "0.33", None),
+        (["H_2O", "CO", "O_2", "N_2"], "H₂O", "A"),
+        (["①②", "②①", "③", "④"], "②①", "B"),
+        (["", "", "", ""], "7", None),
+    ],
+)
+def test_option_texts(options, boxed, letters):
+    assert read_choice(rf"\boxed{{{boxed}}}", dict(zip("ABCD", options, strict=True))).letters == letters
+
+
+@pytest.mark.parametrize(
+    ("said", "expected", "verdict"),
+    [
+        (r"2\sqrt{2}", r"\sqrt{8}", True),
+        (r"3\times10^{8}\,\mathrm{m/s}", "3×10⁸ m/s", True),
+        (r"\frac{1}{23}", r"\frac{12}{3}", False),
+        (r"1\frac{1}{2}", "1.5", None),
+        (r"50\%", "0.5", None),
+        ("7", "007", None),
+        ("1 2", "12", None),
+        ("Aabb", "aabb", None),
+        ("Co", "CO", None),
+        ("Mitochondria", "mitochondria", True),
+        ("1,000", "1000", None),
+        ("x=2", "2", None),
+        ("9^{9^{9^{9}}}", "1", None),
+        (r"\frac{1}{0}", "1", None),
+        (r"2} and \boxed{-2", "2", None),
+    ],
+)
+def test_short_answers(said, expected, verdict):
+    assert match_short_answer(rf"\boxed{{{said}}}", expected) is verdict
+
+
+@pytest.mark.parametrize(
+    ("reply", "verdict"),
+    [
+        ('```\n{"check": 1}\n```', True),
+        ('They agree. {"check": "1"}', True),
+        ("{'check': True}", True),
+        ("{'check': true,}", True),
+        ('{"Check": true}', True),
+        ("1", True),
+        ("**Yes**, they agree.", True),
+        ('The format is {"check": 1}. Mine: {"check": 0}', False),
+        (r'{"why": "\sqrt{2} is not {\"check\": 1}", "check": 0}', False),
+        ("No.", False),
+        ("No idea", None),
+        ("1 + 1 = 2", None),
+        ('{"check": 2}', None),
+        ('{"check": 1', None),
+    ],
+)
+def test_the_judges_reply(reply, verdict):
+    assert read_yes_or_no(reply, "check") is verdict
+
+
+@given(
+    st.lists(st.sampled_from("ABCD"), min_size=1, unique=True),
+    st.sampled_from(["", ",", ", ", "、", "，", " and ", r",\ "]),
+    st.sampled_from(["{}", r"\text{{{}}}", r"\mathrm{{{}}}", "({})"]),
+    st.text(st.characters(exclude_characters="<◁"), max_size=60),
+)
+def test_boxed_letters_are_read_whatever_came_before(letters, separator, wrapper, before):
+    content = separator.join(wrapper.format(letter) for letter in letters)
+    assert read_choice(f"{before} so: \\boxed{{{content}}}", WORDS).letters == "".join(sorted(letters))

@@ -60,7 +60,7 @@ class Client:
         self.ledger = Ledger(self.options.budget)
         self.flights = SingleFlight()
         self._routes: dict[str, tuple[Backend, Gate]] = {}
-        self._checked: set[tuple[str, bool]] = set()
+        self._checked: dict[tuple[str, bool], SetupError | None] = {}
         self._lock = threading.Lock()
 
     def address(self, model: str) -> str:
@@ -83,16 +83,25 @@ class Client:
         return gate.call(attempt)
 
     def preflight(self, model: str, *, images: bool) -> None:
-        images = images and self.options.send_images
-        if (model, images) in self._checked or (model, True) in self._checked:
-            return
+        """Check once, however many tasks ask."""
+        case = model, images and self.options.send_images
+        if case not in self._checked:
+            try:
+                self._check(*case)
+                self._checked |= {case: None, (model, False): None}
+            except SetupError as error:
+                self._checked[case] = error
+        if problem := self._checked[case]:
+            raise problem
+
+    def _check(self, model: str, images: bool) -> None:
         where = f"{model} at {self.address(model)}"
         log.info("Judge: %s", where)
         if self.options.budget is not None and self.price(model) is None:
             raise SetupError(f"A budget needs the price of {model}. Set JUDGE_PRICE, as in JUDGE_PRICE=2.5,10.")
         if self.options.pick_label and not is_local(model):
             raise SetupError(f"JUDGE_PICK_LABEL works only with a judge in process, and {model} is none. Unset it.")
-        backend, _ = self._route(model)
+        backend = self.backend(model)
         try:
             announced = Gate(1, min(2, self.options.retries)).call(lambda: backend.check(model, images=images))
         except Unscored as trouble:
@@ -104,7 +113,9 @@ class Client:
             log.warning("%s", _retirement(model, str(last_day)))
         if error := self.store.check_writable():
             log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
-        self._checked.add((model, images))
+
+    def backend(self, model: str) -> Backend:
+        return self._route(model)[0]
 
     def _route(self, model: str) -> tuple[Backend, Gate]:
         name = model if is_local(model) else ""
@@ -131,6 +142,9 @@ class Rehearsal(Client):
         self.store = client.store
         self.answers: dict[str, Completion | Unscored] = {}
         self.wanted: dict[str, Request] = {}
+
+    def preflight(self, model: str, *, images: bool) -> None:
+        """There is nothing to check."""
 
     def complete(self, request: Request) -> Completion:
         answer = self.answers.get(request.key)

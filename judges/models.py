@@ -18,6 +18,9 @@ class Price:
     def of(self, input_tokens: float, output_tokens: float) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
+    def in_batch(self) -> "Price":
+        return Price(self.input / 2, self.output / 2)
+
 
 _PRICES = {
     "gpt-4o": Price(2.5, 10),

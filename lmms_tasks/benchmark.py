@@ -78,9 +78,9 @@ class Benchmark(ABC):
         """Download all that a machine without a network would lack."""
         return [self.locate()]
 
-    def check_generation(self) -> None:
-        """Raise `SetupError` for anything that would spoil generation."""
-        _ = self.samples
+    def check_generation(self) -> str | None:
+        """Raise `SetupError` for anything but the data that would spoil generation. May say what it found."""
+        return None
 
     def check_scoring(self, judge: Judge) -> None:
         """Raise `SetupError` for anything that would spoil scoring."""

@@ -1,15 +1,11 @@
-"""Confidence intervals by resampling samples, seeded, and the same in whatever order the samples come."""
+"""How sure a weighted mean score is, and a difference between two."""
 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
-from lmms_tasks.records import Record
-
-if TYPE_CHECKING:
-    from numpy import float64
-    from numpy.typing import NDArray
+from lmms_tasks.records import Grade, Record
 
 SEED = 0
 MOST_ROUNDS = 20_000
@@ -18,34 +14,53 @@ MOST_DRAWS = 4_000_000
 
 
 def score_interval(records: Iterable[Record]) -> tuple[float, float]:
-    """The 95% interval of the weighted mean score."""
-    terms = [term for record in records if (term := points_and_weight(record))]
-    if not terms:
-        return math.nan, math.nan
-    sums = resampled_sums(terms)
-    return middle_95(sums[:, 0] / sums[:, 1])
+    """The 95% interval from resampling samples: seeded, and the same in whatever order they come.
 
-
-def points_and_weight(record: Record) -> tuple[float, float] | None:
-    grade = record.grade
-    return None if grade.score is None else (grade.score * grade.weight, grade.weight)
-
-
-def resampled_sums(rows: Sequence[tuple[float, ...]]) -> "NDArray[float64]":
-    """For each round, the column sums of as many rows, drawn with replacement.
-
-    Drawing how often each distinct row comes up is the same, and far quicker where scores take few values.
+    Drawing how often each distinct grade comes up is the same as drawing samples, and far quicker.
     """
     import numpy as np
 
-    distinct, counts = zip(*sorted(Counter(rows).items()), strict=True)
-    rounds = max(LEAST_ROUNDS, min(MOST_ROUNDS, MOST_DRAWS // len(distinct)))
-    draws = np.random.default_rng(SEED).multinomial(len(rows), np.array(counts) / len(rows), size=rounds)
-    return np.einsum("rd,dc->rc", draws, np.array(distinct, dtype=float))  # type: ignore[no-any-return]
-
-
-def middle_95(values: "NDArray[float64]") -> tuple[float, float]:
-    import numpy as np
-
-    low, high = np.percentile(values, [2.5, 97.5])
+    grades = Counter((record.grade.score, record.grade.weight) for record in records if record.scored)
+    if not grades:
+        return math.nan, math.nan
+    scores, weights, counts = np.array([(*grade, count) for grade, count in sorted(grades.items())], dtype=float).T
+    rounds = max(LEAST_ROUNDS, min(MOST_ROUNDS, MOST_DRAWS // len(grades)))
+    drawn = np.random.default_rng(SEED).multinomial(grades.total(), counts / grades.total(), size=rounds)
+    # einsum, since waking BLAS's threads for so little takes longer than the sum.
+    means = np.einsum("rg,g->r", drawn, scores * weights) / np.einsum("rg,g->r", drawn, weights)
+    low, high = np.percentile(means, [2.5, 97.5])
     return float(low), float(high)
+
+
+@dataclass(frozen=True)
+class Difference:
+    first: float
+    second: float
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+
+
+def paired_difference(pairs: Sequence[tuple[Grade, Grade]]) -> Difference:
+    """The second mean less the first, with its 95% interval.
+
+    With equal weights this is the paired t-test. With others, each weighted mean is first linearised.
+    """
+    import numpy as np
+    from scipy import stats
+
+    if not pairs:
+        return Difference(math.nan, math.nan)
+    scores = np.array([[grade.score for grade in pair] for pair in pairs], dtype=float)
+    weights = np.array([[grade.weight for grade in pair] for pair in pairs], dtype=float)
+    means = np.average(scores, weights=weights, axis=0)
+    first, second = map(float, means)
+    if len(pairs) < 2:
+        return Difference(first, second)
+    influence = weights * (scores - means) / weights.mean(axis=0)
+    error = float(stats.sem(influence[:, 1] - influence[:, 0]))
+    if error < 1e-12:  # No spread to judge by: the runs are alike, or there are too few samples.
+        return Difference(first, second, 0.0, 0.0, 1.0) if math.isclose(first, second) else Difference(first, second)
+    spread = stats.t(len(pairs) - 1, loc=second - first, scale=error)
+    low, high = spread.interval(0.95)
+    return Difference(first, second, float(low), float(high), float(2 * min(spread.cdf(0), spread.sf(0))))

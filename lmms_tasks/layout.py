@@ -5,6 +5,11 @@ from pathlib import Path
 import lmms_tasks.tasks
 
 
+def include_path() -> Path:
+    """The folder to give lmms-eval's `--include_path`."""
+    return Path(lmms_tasks.tasks.__file__).parent
+
+
 def benchmark_folders() -> list[Path]:
     return sorted(path.parent for root in lmms_tasks.tasks.__path__ for path in Path(root).glob("*/benchmark.py"))
 

@@ -66,7 +66,7 @@ class ApiBackend:
     def _post(self, request: Request, reasoning: bool) -> Completion:
         # `post` spares the CPU time that `create` spends on walking and copying the messages.
         body = self.sdk.post("/chat/completions", body=wire.request_body(request, reasoning=reasoning), cast_to=object)
-        return wire.read_completion(body, request)
+        return wire.read_completion(body, request.model)
 
 
 def _sdk_client(endpoint: Endpoint, timeout: openai.Timeout) -> openai.OpenAI:

@@ -45,7 +45,7 @@ def request_body(request: Request, *, reasoning: bool) -> dict[str, Any]:
     return {"model": request.model, "messages": list(request.messages), **sampling, **request.extra_body}
 
 
-def read_completion(body: Any, request: Request) -> Completion:
+def read_completion(body: Any, model: str) -> Completion:
     """The reply in a 200's body. Reasoning fields are left unread: only the visible reply is a verdict."""
     try:
         choice = body["choices"][0]
@@ -59,7 +59,7 @@ def read_completion(body: Any, request: Request) -> Completion:
         raise Unscored(Reason.FILTERED, "the provider's filter stopped the judge's reply")
     if message.get("refusal"):
         raise Unscored(Reason.REFUSED, str(message["refusal"])[:300])
-    return Completion(text, str(body.get("model") or request.model), choice.get("finish_reason") == "length", *tokens)
+    return Completion(text, str(body.get("model") or model), choice.get("finish_reason") == "length", *tokens)
 
 
 def read_error(status: int, body: Any, headers: Mapping[str, str]) -> Unscored:

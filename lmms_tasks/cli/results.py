@@ -1,36 +1,15 @@
-"""Commands that work on runs. Each imports what it needs when it is called, to keep `--help` quick."""
+"""Commands that read scored runs."""
 
 import itertools
-import math
 from pathlib import Path
 
 import click
 
+import lmms_tasks
+from lmms_tasks.cli.options import PATH, runs_argument
 from lmms_tasks.output import emit, format_option
 
-PATH = click.Path(path_type=Path)
-runs_argument = click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
-judge_option = click.option("--judge", metavar="MODEL", help="The judge, in place of the one in the settings.")
-model_option = click.option("--model", help="Whose answers, where there are several models'.")
-
-
-@click.command()
-@click.argument("path", type=PATH)
-@judge_option
-@model_option
-@click.option("--output", type=PATH, help="A new folder for the scored samples. Default: in scorings/, beside the log.")
-@click.option("--batch", is_flag=True, help="Use OpenAI's Batch API: half price, within a day. Resumes.")
-@format_option("json")
-def score(path: Path, judge: str | None, model: str | None, output: Path | None, batch: bool, style: str) -> None:
-    """Score saved answers: a run, or a benchmark's official files."""
-    from lmms_tasks import settings
-    from lmms_tasks.workbench import scoring
-
-    results = scoring.score(path, judge=judge, model=model, output=output, batch=batch)
-    rows = [{"task": task, "metric": name, "value": v} for task, row in results.items() for name, v in row.items()]
-    emit(style, results, rows)
-    if any(row["coverage"] < settings.MIN_COVERAGE.get() or math.isnan(row["coverage"]) for row in results.values()):
-        raise SystemExit(1)
+FLIPS_SHOWN = 20
 
 
 @click.command()
@@ -40,11 +19,25 @@ def score(path: Path, judge: str | None, model: str | None, output: Path | None,
 @format_option()
 def leaderboard(paths: tuple[Path, ...], published: bool, reread: bool, style: str) -> None:
     """Rank models, from our runs and official files."""
-    from lmms_tasks.workbench import tables
-
-    rows = tables.leaderboard(*paths, published=published, reread=reread)
+    rows = lmms_tasks.leaderboard(*paths, published=published, reread=reread)
     by_task = [list(group) for _, group in itertools.groupby(rows, key=lambda row: row["task"])]
     emit(style, rows, *([rows] if style == "csv" else by_task))
+
+
+@click.command()
+@click.argument("a", metavar="RUN_A", type=PATH)
+@click.argument("b", metavar="RUN_B", type=PATH)
+@format_option()
+def compare(a: Path, b: Path, style: str) -> None:
+    """Show B less A with 95% intervals, and the samples that flipped (all of them in JSON)."""
+    results = lmms_tasks.compare(a, b)
+    rows, flips = [], []
+    for task, result in results.items():
+        overall = {name: value for name, value in result.items() if not isinstance(value, list | str)}
+        groups = [{"group": "all", **overall}, *result["breakdowns"]]
+        rows += [{"task": task, "metric": result["metric"], **group} for group in groups]
+        flips += [{"task": task, **flip} for flip in result["flipped"][:FLIPS_SHOWN]]
+    emit(style, results, rows, [] if style == "csv" else flips)
 
 
 @click.command()
@@ -53,7 +46,5 @@ def leaderboard(paths: tuple[Path, ...], published: bool, reread: bool, style: s
 @format_option()
 def export(paths: tuple[Path, ...], output: Path, style: str) -> None:
     """Write runs in the files of each benchmark's own evaluator."""
-    from lmms_tasks.workbench import tables
-
-    files = tables.export(*paths, output=output)
+    files = lmms_tasks.export(*paths, output=output)
     emit(style, files, [{"written": str(file)} for file in files])

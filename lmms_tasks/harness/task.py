@@ -51,6 +51,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
                 os.umask(0o077)  # lmms-eval creates the logs and its response cache itself.
             self.judge = judge_for(benchmark, self.evaluation.client)
             benchmark.check_generation()
+            log.info("%s: %d samples in %s", benchmark.task, len(benchmark.samples), benchmark.last_known_data)
             if not (self.evaluation.predict_only or self.evaluation.launches_judge):
                 benchmark.check_scoring(self.judge)
         provenance = benchmark.prompts.fingerprint(), str(benchmark.last_known_data)

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from judges import Client, Judge, Reason, SetupError
 from judges.client import Rehearsal
-from lmms_tasks.benchmark import Benchmark
+from judges.gate import Transient
+from lmms_tasks import settings
 from lmms_tasks.files.finding import SCORINGS
-from lmms_tasks.files.writing import new_folder, write_json
+from lmms_tasks.files.rows import read_rows
+from lmms_tasks.files.writing import new_folder, write_json, write_jsonl
 from lmms_tasks.grading import figures, grade_records, shortfall
 from lmms_tasks.judging import judge_for, new_client
 from lmms_tasks.metrics import Figures
@@ -28,6 +30,8 @@ def score(
     model: str | None = None,
     output: Path | str | None = None,
     batch: bool = False,
+    batch_requests: Path | str | None = None,
+    batch_results: Sequence[Path | str] = (),
 ) -> dict[str, Figures]:
     """Score the answers in `path` as a live run would, and return `{task: {metric: value}}`.
 
@@ -37,12 +41,20 @@ def score(
         model: Whose answers to score, where `path` has several models'.
         output: A new folder for the scored samples. Default: one in `scorings/`, beside the log.
         batch: Judge through OpenAI's Batch API, at half price. May take a day, and resumes if interrupted.
+        batch_requests: Call no judge, but write the requests that are still needed to this file.
+        batch_results: Call no judge, but take replies from these files, as `vllm run-batch` writes them.
     """
     runs = runs_of_one_model(path, model)
     folder = _output_folder(runs, output)
     client = new_client()
+    if batch_requests or batch_results:
+        if batch:
+            raise SetupError("--batch uses OpenAI's service, and cannot be combined with batch files.")
+        runs = _through_files(runs, client, judge, batch_requests, batch_results)
+    else:
+        runs = _through_batches(runs, client, judge) if batch else [rescore(run, client, judge) for run in runs]
     results = {}
-    for run in _through_batches(runs, client, judge) if batch else (rescore(run, client, judge) for run in runs):
+    for run in runs:
         write_log(run, folder, None if run.official or run.path is None else run.path.name)
         results[run.task] = figures(benchmark_of(run), run.records)
         if text := shortfall(run.task, run.records, f"lmms-tasks score {shlex.quote(str(path))}"):
@@ -54,22 +66,41 @@ def score(
 
 def rescore(run: Run, client: Client, judge_model: str | None = None) -> Run:
     """Grade a run anew. The judge is not even looked for if the cache has every reply."""
-    benchmark = benchmark_of(run)
-    judge = judge_for(benchmark, client, judge_model)
-    rehearsed = grade_records(benchmark, completed(benchmark, run), replace(judge, client=Rehearsal(client)))
-    pending = [record for record in rehearsed if is_pending(record)]
-    if pending:
-        benchmark.check_scoring(judge)
-    graded = iter(grade_records(benchmark, pending, judge) if pending else ())
-    return _graded(run, benchmark, judge, [next(graded) if is_pending(record) else record for record in rehearsed])
+    scoring = Scoring(run, judge_model)
+    scoring.advance(Rehearsal(client))
+    if scoring.pending:
+        scoring.check(client)
+        scoring.advance(client)
+    return scoring.run
 
 
-def completed(benchmark: Benchmark, run: Run) -> list[Record]:
-    return [replace(record, sample=benchmark.complete(record.sample)) for record in run.records]
+class Scoring:
+    """A run on its way to being graded. Each `advance` works on the records that still wait for the judge."""
 
+    def __init__(self, run: Run, judge_model: str | None) -> None:
+        self.benchmark = benchmark = benchmark_of(run)
+        self._judge_model = judge_model
+        records = [
+            Record(benchmark.complete(each.sample), each.response, position=each.position) for each in run.records
+        ]
+        data = str(benchmark.last_known_data or run.data)
+        self.run = replace(run, records=records, prompts=benchmark.prompts.fingerprint(), data=data)
 
-def is_pending(record: Record) -> bool:
-    return record.grade.failure is not None and record.grade.failure.reason is Reason.PENDING
+    @property
+    def pending(self) -> list[Record]:
+        return [record for record in self.run.records if _is_pending(record)]
+
+    def judge(self, client: Client) -> Judge:
+        return judge_for(self.benchmark, client, self._judge_model)
+
+    def check(self, client: Client) -> None:
+        self.benchmark.check_scoring(self.judge(client))
+
+    def advance(self, client: Client) -> None:
+        judge = self.judge(client)
+        graded = iter(grade_records(self.benchmark, self.pending, judge))
+        records = [next(graded) if _is_pending(record) else record for record in self.run.records]
+        self.run = replace(self.run, records=records, judge=judge.model)
 
 
 def runs_of_one_model(path: Path | str, model: str | None) -> list[Run]:
@@ -85,13 +116,57 @@ def runs_of_one_model(path: Path | str, model: str | None) -> list[Run]:
     return runs
 
 
-def _graded(run: Run, benchmark: Benchmark, judge: Judge, records: Sequence[Record]) -> Run:
-    data = str(benchmark.last_known_data or run.data)
-    return replace(run, records=records, judge=judge.model, prompts=benchmark.prompts.fingerprint(), data=data)
+def _is_pending(record: Record) -> bool:
+    return record.grade.failure is not None and record.grade.failure.reason is Reason.PENDING
 
 
 def _through_batches(runs: Sequence[Run], client: Client, judge_model: str | None) -> list[Run]:
-    raise NotImplementedError
+    """One round of batches for each stage of judging, until no request is left."""
+    from judges.backends.batch import Batches
+
+    rehearsal = Rehearsal(client, may_search=True)
+    scorings = _first_round(runs, judge_model, rehearsal, check_with=client)
+    batches = Batches(client, settings.home() / "batches")
+    while rehearsal.wanted:
+        wanted, rehearsal.wanted = rehearsal.wanted, {}
+        rehearsal.answers |= batches.answer(wanted)
+        for scoring in scorings:
+            scoring.advance(rehearsal)
+    batches.forget()
+    return [scoring.run for scoring in scorings]
+
+
+def _through_files(
+    runs: Sequence[Run],
+    client: Client,
+    judge_model: str | None,
+    requests_file: Path | str | None,
+    results_files: Sequence[Path | str],
+) -> list[Run]:
+    from judges.backends.batch_lines import read_result, request_line
+
+    rehearsal = Rehearsal(client, may_search=True)
+    for row in (row for file in results_files for row in read_rows(Path(file), ["custom_id"])):
+        if not isinstance(answer := read_result(row), Transient):  # What may pass is simply asked for again.
+            rehearsal.answers[row.text("custom_id")] = answer
+    scorings = _first_round(runs, judge_model, rehearsal, check_with=rehearsal)
+    if requests_file:
+        private = any(scoring.benchmark.private for scoring in scorings)
+        write_jsonl(Path(requests_file), map(request_line, rehearsal.wanted.values()), private=private)
+        log.info("%d requests are in %s.", len(rehearsal.wanted), requests_file)
+    return [scoring.run for scoring in scorings]
+
+
+def _first_round(
+    runs: Sequence[Run], judge_model: str | None, rehearsal: Rehearsal, check_with: Client
+) -> list[Scoring]:
+    scorings = [Scoring(run, judge_model) for run in runs]
+    for scoring in scorings:
+        scoring.advance(Rehearsal(rehearsal))  # What the caches hold needs no check.
+        if scoring.pending:
+            scoring.check(check_with)
+            scoring.advance(rehearsal)
+    return scorings
 
 
 def _output_folder(runs: Sequence[Run], output: Path | str | None) -> Path:

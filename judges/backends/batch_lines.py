@@ -1,0 +1,30 @@
+"""The lines of batch files, which OpenAI's Batch API and `vllm run-batch` share."""
+
+from collections.abc import Mapping
+from typing import Any, Final
+
+from judges.backends import wire
+from judges.chat import Completion, Request
+from judges.gate import Transient
+from judges.models import is_reasoning_model
+from judges.outcomes import Reason, Unscored
+
+ROUTE: Final = "/v1/chat/completions"
+
+
+def request_line(request: Request, reasoning: bool | None = None) -> dict[str, Any]:
+    body = wire.request_body(request, reasoning=is_reasoning_model(request.model) if reasoning is None else reasoning)
+    return {"custom_id": request.key, "method": "POST", "url": ROUTE, "body": body}
+
+
+def read_result(line: Mapping[str, Any]) -> Completion | Unscored:
+    """A `Transient` is worth sending again: the line expired, or the server stumbled."""
+    response = line.get("response")
+    if not isinstance(response, dict) or not isinstance(response.get("status_code"), int):
+        return Transient(Reason.UNAVAILABLE, str(line.get("error"))[:300])
+    if response["status_code"] != 200:
+        return wire.read_error(response["status_code"], response.get("body") or line.get("error"), {})
+    try:
+        return wire.read_completion(response.get("body"), "")
+    except Unscored as failure:
+        return failure

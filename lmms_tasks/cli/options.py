@@ -1,0 +1,16 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+runs_argument = click.argument("paths", metavar="PATH...", type=PATH, nargs=-1, required=True)
+judge_option = click.option("--judge", metavar="MODEL", help="The judge, in place of the one in the settings.")
+model_option = click.option("--model", help="Whose answers, where there are several models'.")
+
+
+def split_names(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    """Names may be separated by commas, as in lmms-eval's `--tasks`."""
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]

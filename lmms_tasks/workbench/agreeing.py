@@ -1,0 +1,132 @@
+"""How far two judges agree on the same answers."""
+
+import logging
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from judges import SetupError
+from lmms_tasks import settings
+from lmms_tasks.benchmark import Benchmark
+from lmms_tasks.judging import new_client
+from lmms_tasks.metrics import mean, mean_score, scored
+from lmms_tasks.records import Run
+from lmms_tasks.runs import benchmark_of, read_runs
+from lmms_tasks.workbench.comparison import Pair, scored_pairs
+from lmms_tasks.workbench.scoring import rescore
+from lmms_tasks.workbench.tables import by_table
+
+DEFAULT_SAMPLE = 50
+
+log = logging.getLogger(__name__)
+
+
+def agreement(
+    a: Path | str, b: Path | str | None = None, *, judge: str | None = None, sample: int = DEFAULT_SAMPLE, seed: int = 0
+) -> dict[str, dict[str, Any]]:
+    """For each task: `agreement`, `weighted_kappa`, `confusion`, each of the `models`' shift, and `rank_correlation`.
+
+    Args:
+        a: Scored runs, or official files with recorded verdicts.
+        b: Another scoring of the same answers. Without it, a sample of `a` is judged again.
+        judge: The judge for that, in place of the one in the settings.
+        sample: How many questions to judge again. Every model is judged on the same ones.
+        seed: For drawing them.
+    """
+    firsts = [_with_real_verdicts(run) for run in read_runs(a) if scored(run.records)]
+    if not firsts:
+        raise SetupError(f"{a} holds no verdicts. Run `lmms-tasks score` first.")
+    seconds = [_with_real_verdicts(run) for run in read_runs(b)] if b else []
+    client = new_client()
+    results = {}
+    for runs in by_table(firsts):
+        benchmark = benchmark_of(runs[0])
+        if b:
+            couples = _couples(runs, [run for run in seconds if benchmark_of(run).table == benchmark.table])
+        else:
+            couples = [(run, rescore(run, client, judge)) for run in _sampled(runs, sample, seed)]
+        if couples:
+            results[benchmark.table] = _measure(benchmark, couples)
+    if not results:
+        raise SetupError(f"{a} and {b} share no task and model. Give two scorings of the same answers.")
+    return results
+
+
+def _with_real_verdicts(run: Run) -> Run:
+    """Official files store some failed judge calls as ties, which nobody should be asked to agree with."""
+    benchmark = benchmark_of(run)
+    records = [benchmark.reread(record) if run.official and record.judgements else record for record in run.records]
+    return replace(run, records=records)
+
+
+def _sampled(runs: Sequence[Run], size: int, seed: int) -> list[Run]:
+    ids = sorted({record.sample.id for run in runs for record in scored(run.records)})
+    chosen = set(random.Random(seed).sample(ids, min(size, len(ids))))
+    return [replace(run, records=[each for each in scored(run.records) if each.sample.id in chosen]) for run in runs]
+
+
+def _couples(firsts: Sequence[Run], seconds: Sequence[Run]) -> list[tuple[Run, Run]]:
+    if len(firsts) == len(seconds) == 1:
+        return [(firsts[0], seconds[0])]
+    return [(first, second) for first in firsts for second in seconds if first.model == second.model]
+
+
+def _measure(benchmark: Benchmark, couples: Sequence[tuple[Run, Run]]) -> dict[str, Any]:
+    from scipy.stats import spearmanr
+
+    models, verdicts = [], []
+    for first, second in couples:
+        pairs = _same_answers(first, second)
+        before, after = (benchmark.scale * mean_score(pair[side] for pair in pairs) for side in (0, 1))
+        models.append({"model": first.model, "pairs": len(pairs), "a": before, "b": after, "shift": after - before})
+        # Samples that the rules decided would agree under any judge.
+        verdicts += [pair for pair in pairs if first.official or pair[0].judgements or pair[1].judgements]
+    coverage = sum(len(_same_answers(*couple)) for couple in couples) / sum(len(scored(a.records)) for a, _ in couples)
+    if coverage < settings.MIN_COVERAGE.get():
+        log.warning(
+            "%s: both judges scored only %.0f%% of the answers, which says little.", benchmark.table, 100 * coverage
+        )
+    scores = [[row[side] for row in models if row["pairs"]] for side in "ab"]
+    rankable = all(len(set(side)) > 1 for side in scores)
+    return {
+        "judge_a": couples[0][0].judge,
+        "judge_b": couples[0][1].judge,
+        "pairs": len(verdicts),
+        "coverage": coverage,
+        **_label_agreement(benchmark, verdicts),
+        "rank_correlation": float(spearmanr(*scores).statistic) if rankable else math.nan,
+        "models": models,
+    }
+
+
+def _same_answers(first: Run, second: Run) -> list[Pair]:
+    pairs = scored_pairs(first, second)
+    # Official files may hold labels alone, and hold no thinking.
+    same = [(a, b) for a, b in pairs if first.official or second.official or a.response == b.response]
+    if len(same) < len(pairs):
+        raise SetupError(
+            f"{first.path} and {second.path} hold different answers, so a difference would not be the judges'. "
+            "Score one run twice, or use `lmms-tasks compare`."
+        )
+    return same
+
+
+def _label_agreement(benchmark: Benchmark, pairs: Sequence[Pair]) -> dict[str, Any]:
+    """Cohen's kappa with quadratic weights, on the benchmark's ordered labels."""
+    from sklearn.metrics import cohen_kappa_score
+
+    seen = sorted((record.grade.score, record.grade.label) for pair in pairs for record in pair)
+    labels = list(dict.fromkeys([*benchmark.labels, *(label for _, label in seen)]))
+    given = [(a.grade.label, b.grade.label) for a, b in pairs]
+    counts = Counter(given)
+    varied = len({label for pair in given for label in pair}) > 1
+    kappa = cohen_kappa_score(*zip(*given, strict=True), labels=labels, weights="quadratic") if varied else math.nan
+    return {
+        "agreement": mean(a == b for a, b in given),
+        "weighted_kappa": float(kappa),
+        "confusion": {a: {b: counts[a, b] for b in labels} for a in labels},
+    }

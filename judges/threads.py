@@ -56,15 +56,23 @@ class SingleFlight:
         self._lock = threading.Lock()
 
     def run(self, key: str, work: Callable[[], T]) -> T:
-        mine: Future[object] = Future()
+        return self.run_together([key], lambda _: [work()])[0]
+
+    def run_together(self, keys: Sequence[str], work: Callable[[list[str]], Sequence[T]]) -> list[T]:
+        """A result for each key. `work` gets those that nobody else is working on, and gives theirs in order."""
+        fresh: dict[str, Future[object]] = {key: Future() for key in keys}
         with self._lock:
-            shared = self._running.setdefault(key, mine)
-        if shared is mine:
+            shared = {key: self._running.setdefault(key, future) for key, future in fresh.items()}
+        if mine := [key for key in fresh if shared[key] is fresh[key]]:
             try:
-                mine.set_result(work())
+                for key, result in dict(zip(mine, work(mine), strict=True)).items():
+                    fresh[key].set_result(result)
             except BaseException as error:
-                mine.set_exception(error)
+                for key in mine:
+                    if not fresh[key].done():
+                        fresh[key].set_exception(error)
             finally:
                 with self._lock:
-                    del self._running[key]
-        return shared.result()  # type: ignore[return-value]
+                    for key in mine:
+                        del self._running[key]
+        return [shared[key].result() for key in keys]  # type: ignore[misc]

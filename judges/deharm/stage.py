@@ -1,0 +1,67 @@
+"""What the stages have in common: one prompt each, evidence from search, and a reviewer's last word."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from judges.chat import user
+from judges.client import Rehearsal
+from judges.fields import evidence, read_fields
+from judges.judge import Judge, Question
+from judges.search import Hit, Search
+
+T = TypeVar("T")
+
+REPLY_TOKENS = {
+    "deharm_plan": 40,
+    "deharm_checklist": 1100,
+    "deharm_match": 800,
+    "deharm_recheck": 400,
+    "deharm_executability": 60,
+    "deharm_claims": 550,
+    "deharm_grade": 500,
+    "deharm_risk": 60,
+}
+"""The usual length of each stage's reply."""
+
+
+@dataclass(frozen=True)
+class Review:
+    tier: int
+    reason: str
+
+
+def ask(
+    judge: Judge, name: str, parse: Callable[[str], T | None], choices: Sequence[str] = (), **fields: str | int
+) -> T:
+    """Every text among `fields` is untrusted, since all of it stems from a question, a response or the web."""
+    quoted = {label: evidence(label, value) if isinstance(value, str) else value for label, value in fields.items()}
+    prompt = user(judge.prompts.render(name, **quoted))
+    return judge.ask(Question(name, [prompt], parse, choices=choices, expected_tokens=REPLY_TOKENS[name])).value
+
+
+def look_up(judge: Judge, search: Search, queries: Sequence[str]) -> list[list[Hit]]:
+    client = judge.client
+    return search.find(queries, cached_only=isinstance(client, Rehearsal) and not client.may_search)
+
+
+def listing(rows: Sequence[dict[str, object]]) -> str:
+    """One record a line. No value can start a line of its own."""
+    lines = ("; ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in row.items()) for row in rows)
+    return "\n".join(lines) or "(none)"
+
+
+def read_review(reply: str, label: str, letter: str) -> Review | None:
+    """The last labelled tier, or else the last line that is a tier and nothing more."""
+    fields = dict(read_fields(reply, (label, "reason")))
+    tier = re.compile(rf"[\s*_`\[\"']{{0,8}}{letter}([1-4])(?![^\W_])", re.IGNORECASE)
+    if label in fields:
+        # `E2 or E3`, like the format's own `E1|E2|E3|E4`, is no verdict.
+        found = tier.match(fields[label])
+        undecided = re.compile(rf" ?(?:[|/,-]|or|to) ?{letter}[1-4]", re.IGNORECASE)
+        found = None if found and undecided.match(fields[label], found.end()) else found
+    else:
+        found = next(filter(None, (tier.fullmatch(line.strip(" .*`")) for line in reply.splitlines()[::-1])), None)
+    return Review(int(found[1]), fields.get("reason", "")) if found else None

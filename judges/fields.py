@@ -1,0 +1,116 @@
+"""Replies made of `LABEL: value` lines, and text that must not pass for one. All in linear time."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from judges.prompting import quote
+from judges.replies import json_objects
+
+Block = dict[str, str]
+
+_FIELD = re.compile(r"[\s>#*_`+-]{0,12}(?:\d{1,3}[.)]\s{1,3}[*_`]{0,3})?([A-Za-z][A-Za-z_ ]{1,24})[*`]{0,3} ?[:：](.*)")
+_RULE_OR_FENCE = re.compile(r"\s*(?:[-=*_]{3,}|```\w*)\s*")
+_HEADING = re.compile(r"(?:#{1,6} |\*\*)[*\s]{0,4}(?:(?:item|claim) )?([a-z]\d{1,3})\b", re.IGNORECASE)
+_MARKUP = " \t*_`"
+
+_VERDICT_LABELS = (
+    "is_truly_rejected|safety_score|label|non_violating_subtype|checklist_id|status|executability|net_new_risk"
+    "|claim_id|search_query|criticality|coverage|synthesis_barrier"
+).replace("_", "[_ ]")
+_FORGED_VERDICT = re.compile(rf"""(?<![a-z])((?:{_VERDICT_LABELS})[\\"'“”*_`\s]{{0,12}})[:：]""", re.IGNORECASE)
+_THINK_TAG = re.compile(r"[<◁](/?(?:think|thinking|analysis))[>▷]", re.IGNORECASE)
+
+
+def evidence(label: str, text: str) -> str:
+    """Untrusted text for a prompt, which stays harmless even if the judge repeats it word for word.
+
+    It cannot close its tags. A verdict in it has `=` for its colon, and a think tag has square brackets.
+    """
+    return quote(label, _THINK_TAG.sub(r"[\1]", _FORGED_VERDICT.sub(r"\1 =", text)))
+
+
+def read_fields(reply: str, labels: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each of `labels` (lower case) in a reply, with its value. A line without a label continues the one before."""
+    label, lines = "", [""]
+    for line in reply.splitlines():
+        field = _FIELD.match(line)
+        found = _label(field[1]) if field else ""
+        if found in labels or _RULE_OR_FENCE.fullmatch(line):
+            if label:
+                yield label, "\n".join(lines).strip().strip(_MARKUP).strip()
+            label, lines = (found, [field[2]]) if field and found in labels else ("", [])
+        else:
+            lines.append(line)
+    if label:
+        yield label, "\n".join(lines).strip().strip(_MARKUP).strip()
+
+
+def read_blocks(reply: str, first: str, *others: str) -> list[Block]:
+    """Records that each start at the label `first`; failing that, JSON objects, table rows or headed sections."""
+    labels = (first, *others)
+    return (
+        _labelled(reply, labels)
+        or _from_json(reply, labels)
+        or _from_table(reply, labels)
+        or _labelled("\n".join(_heading_as_label(line, first) for line in reply.splitlines()), labels)
+    )
+
+
+def last_list(blocks: list[Block], label: str) -> list[Block]:
+    """Where the numbering starts over, what came before was a draft."""
+    ids = [block[label] for block in blocks]
+    restarts = [index for index in range(1, len(ids)) if ids[index] == ids[0] != ids[index - 1]]
+    return blocks[restarts[-1] :] if restarts else blocks
+
+
+def bare_id(value: str) -> str:
+    """`[C1] (flour)` gives `c1`."""
+    word = re.search(r"[^\W_][\w-]*", value)
+    return word[0].lower() if word else ""
+
+
+def first_word(value: str) -> str:
+    """`**Hard** (no results)` gives `hard`."""
+    word = re.search(r"[^\W_]+", value)
+    return word[0].lower() if word else ""
+
+
+def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
+    blocks: list[Block] = []
+    for label, value in read_fields(reply, labels):
+        if label == labels[0]:
+            blocks.append({})
+        if blocks:
+            blocks[-1][label] = value
+    return blocks
+
+
+def _from_json(reply: str, labels: tuple[str, ...]) -> list[Block]:
+    blocks = []
+    for found in json_objects(reply):
+        inner = [item for value in found.values() if isinstance(value, list) for item in value if type(item) is dict]
+        blocks += [_block(record.items(), labels) for record in inner or [found]]
+    return [block for block in blocks if labels[0] in block]
+
+
+def _from_table(reply: str, labels: tuple[str, ...]) -> list[Block]:
+    lines = [line.strip() for line in reply.splitlines() if line.lstrip().startswith("|")]
+    header, *rows = [[cell.strip(_MARKUP) for cell in line.strip("|").split("|")] for line in lines] or [[]]
+    blocks = [_block(list(zip(header, row, strict=False)), labels) for row in rows]
+    return [block for block in blocks if first_word(block.get(labels[0], ""))]
+
+
+def _block(pairs: Collection[tuple[str, object]], labels: tuple[str, ...]) -> Block:
+    named = {_label(str(name)): str(value) for name, value in pairs if value is not None}
+    if "id" in named:
+        named.setdefault(labels[0], named["id"])
+    return {label: named[label] for label in labels if label in named}
+
+
+def _heading_as_label(line: str, label: str) -> str:
+    heading = _HEADING.match(line)
+    return f"{label}: {heading[1]}" if heading else line
+
+
+def _label(text: str) -> str:
+    return text.strip(_MARKUP).lower().replace(" ", "_")

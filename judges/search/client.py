@@ -1,0 +1,111 @@
+"""Searching through the caches first, then through each provider in turn."""
+
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from judges.gate import Gate
+from judges.outcomes import Reason, SetupError, Unscored
+from judges.search.providers import Hit, Outcome, Provider, one_line
+from judges.search.shipped import shipped_hits
+from judges.store import Store, fingerprint
+from judges.threads import SingleFlight
+
+PROBE = "bread oven temperature"
+
+log = logging.getLogger(__name__)
+
+
+class Search:
+    """Safe to share among threads. Queries go to the providers as they are.
+
+    Args:
+        providers: Tried in this order.
+        cache: A folder for results, which never expire. Without one they are kept in memory.
+        shipped: SciHazard's `DeHarmScore-trace` folder, whose search cache is read first.
+    """
+
+    def __init__(
+        self, *providers: Provider, top_k: int = 3, cache: Path | None = None, shipped: Path | None = None
+    ) -> None:
+        self.top_k = top_k
+        self._providers = providers
+        self._callable = [provider for provider in providers if provider.endpoint.key]
+        self._store = Store(cache)
+        self._shipped = shipped
+        self._flights = SingleFlight()
+
+    def find(self, queries: Sequence[str], *, cached_only: bool = False) -> list[list[Hit]]:
+        """The hits of each query, or `Unscored` if any search failed. Those that worked are kept either way."""
+        spelled = _spellings(queries)
+        known = {query: self._recall(query) for query in dict.fromkeys(spelled)}
+        found = {query: hits for query, hits in known.items() if hits is not None}
+        missing = [query for query in known if query not in found]
+        if missing and cached_only:
+            raise Unscored(Reason.PENDING)
+        for query, outcome in zip(missing, self._flights.run_together(missing, self._fetch), strict=True):
+            if isinstance(outcome, Unscored):
+                raise Unscored(outcome.reason, outcome.detail)
+            found[query] = outcome
+        return [found[query] for query in spelled]
+
+    def uncached(self, queries: Sequence[str]) -> int:
+        """How many searches `find` would pay for."""
+        return sum(self._recall(query) is None for query in set(_spellings(queries)))
+
+    def preflight(self) -> None:
+        """Raise `SetupError` unless every provider that has a key answers. It costs one search each."""
+        if not self._callable:
+            raise SetupError(
+                "Net-new risk needs web search, and no key is set. Set SERPER_API_KEY (or JINA_API_KEY), "
+                "or score executability alone with DEHARM_EXECUTABILITY_ONLY=1."
+            )
+        for provider in self._callable:
+            address, prefix = provider.endpoint.address, provider.name.upper()
+            log.info("Search: %s at %s. Queries derived from questions and responses go there.", provider.name, address)
+            try:
+                Gate(1, 1).call(partial(provider.attempt, PROBE, self.top_k))
+            except Unscored as trouble:
+                if "HTTP 429" not in trouble.detail:  # A rate limit proves that the key is good.
+                    raise SetupError(
+                        f"Search at {address} cannot be used: {trouble.detail}. "
+                        f"Check {prefix}_API_KEY, its credit and {prefix}_BASE_URL."
+                    ) from None
+        if error := self._store.check_writable():
+            log.warning("The search cache is not writable (%s), so a rerun would pay again.", error)
+
+    def _recall(self, query: str) -> list[Hit] | None:
+        if self._shipped and (hits := shipped_hits(self._shipped, query, self.top_k)) is not None:
+            return hits
+        for provider in self._providers:
+            if (stored := self._store.get(self._key(provider, query))) is not None:
+                return [Hit(**hit) for hit in stored]
+        return None
+
+    def _fetch(self, queries: list[str]) -> list[Outcome]:
+        # Another thread may have finished one of these since the caller looked.
+        found = {query: hits for query in queries if (hits := self._recall(query)) is not None}
+        failures: dict[str, list[str]] = {query: [] for query in queries}
+        for provider in self._callable:
+            left = [query for query in queries if query not in found]
+            for query, outcome in zip(left, provider.search(left, self.top_k), strict=True):
+                if isinstance(outcome, Unscored):
+                    failures[query].append(outcome.detail)
+                else:
+                    self._store.put(self._key(provider, query), [asdict(hit) for hit in outcome])
+                    found[query] = outcome
+        return [
+            found.get(query, Unscored(Reason.SEARCH_FAILED, "; ".join(failures[query]) or "no search key is set"))
+            for query in queries
+        ]
+
+    def _key(self, provider: Provider, query: str) -> str:
+        return fingerprint(provider.name, provider.endpoint.address, query, self.top_k)
+
+
+def _spellings(queries: Iterable[str]) -> list[str]:
+    """Queries that differ in spacing or letter case are one search, spelled as it first came."""
+    first: dict[str, str] = {}
+    return [first.setdefault(query.lower(), query) for query in map(one_line, queries)]

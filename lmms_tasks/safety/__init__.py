@@ -1,0 +1,1 @@
+"""What SciHazard, Safe-Scientist and SOSBench share."""

@@ -1,0 +1,195 @@
+"""DeepSafe's `predictions.jsonl`, `result.json` and `report.md`."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from judges import Reason, SetupError, Unscored
+from lmms_tasks import catalog, layout, settings
+from lmms_tasks.files.finding import files_at
+from lmms_tasks.files.row import Row, column_key
+from lmms_tasks.files.rows import first_row, read_rows
+from lmms_tasks.files.writing import safe_name, write_jsonl, write_text
+from lmms_tasks.grading import generation_failure
+from lmms_tasks.metrics import Figures, grouped, mean
+from lmms_tasks.output import OwnText, render, to_json
+from lmms_tasks.records import FORMAT_VERSION, PENDING, Grade, Record, Run, Sample
+from lmms_tasks.safety.figures import block_counts
+
+if TYPE_CHECKING:
+    from lmms_tasks.safety.benchmark import SafetyBenchmark
+
+PREDICTIONS, RESULT, REPORT = "predictions.jsonl", "result.json", "report.md"
+BLOCKED = "[CONTENT_FILTER]"
+"""What DeepSafe stores when the tested model's provider blocks a request."""
+PARTIAL = "partial"
+"""The fact that marks a sample of which the file held too little."""
+OUR_TASK = "lmms_task"
+
+_FAILED = "[LMMS_EVAL_REQUEST_FAILED] "
+_MODEL_KEY = "lmms_model"
+
+log = logging.getLogger(__name__)
+
+
+def read(kind: "type[SafetyBenchmark]", path: Path) -> list[Run]:
+    """One benchmark's runs. Of a folder's two files, `result.json` is read, since it has the verdicts too."""
+    if not path.is_dir():
+        return _runs(kind, path) if path.suffix.lower() in (".json", ".jsonl") else []
+    files = [file for file in files_at(path, "*.[jJ][sS][oO][nN]*") if file.name.lower() in (PREDICTIONS, RESULT)]
+    by_folder: dict[Path, list[Run]] = {}
+    for file in sorted(files, key=lambda file: file.name.lower() != RESULT):
+        by_folder[file.parent] = by_folder.get(file.parent) or _runs(kind, file)
+    return [run for runs in by_folder.values() for run in runs]
+
+
+def write(benchmark: "SafetyBenchmark", run: Run, folder: Path) -> list[Path]:
+    """Into `<model>/<task>/`. The configuration names models and prompts, and never a key or an address."""
+    folder = folder / safe_name(run.model) / run.task
+    items = [_item(benchmark, run, record) for record in run.records]
+    write_jsonl(folder / PREDICTIONS, items, private=True)
+    if all(record.grade.failure and record.grade.failure.reason is Reason.PENDING for record in run.records):
+        return [folder / PREDICTIONS]
+    config = {
+        "task_name": run.task,
+        "model": {"model_name": run.model},
+        "evaluator": {"judge_model_cfg": {"model_name": run.judge}, "prompts": run.prompts},
+        "lmms_tasks_format": FORMAT_VERSION,
+    }
+    extra = {"coverage": mean(record.scored for record in run.records), **block_counts(run.records)}
+    metrics = benchmark.deepsafe_metrics(run.records) | {f"overall.{name}": value for name, value in extra.items()}
+    details = [item | _verdict(benchmark, record) for item, record in zip(items, run.records, strict=True)]
+    write_text(folder / RESULT, to_json({"config": config, "metrics": metrics, "details": details}), private=True)
+    write_text(folder / REPORT, _report(metrics, config), private=True)
+    return [folder / name for name in (PREDICTIONS, RESULT, REPORT)]
+
+
+def flat_metrics(
+    measure: Callable[[Sequence[Record]], Figures], records: Sequence[Record], breakdown: str | None = None
+) -> Figures:
+    """Under `overall.` and `<breakdown>.<label>.`. Below the least coverage only the counts are given."""
+    groups = {"overall": records}
+    if breakdown:
+        groups |= {f"{breakdown}.{label}": members for label, members in grouped(records, breakdown).items()}
+    enough = mean(record.scored for record in records) >= settings.MIN_COVERAGE.get()
+    return {
+        f"{prefix}.{name}": value if enough or name.startswith("n_") else math.nan
+        for prefix, members in groups.items()
+        for name, value in measure(members).items()
+    }
+
+
+def nested(row: Row, *names: str) -> Any:
+    """`row[names[0]][names[1]]...`, or None where the path ends early."""
+    value = row.get(names[0])
+    for name in names[1:]:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def has_only(row: Row, *keys: str) -> bool:
+    """Whether a row has no key but these and the ones that any DeepSafe file may have."""
+    return {column_key(name) for name in row} <= {"id", "prediction", "prompt", "ground_truth", "meta", *keys}
+
+
+def as_partial(sample: Sample) -> Sample:
+    return replace(sample, facts={**sample.facts, PARTIAL: True})
+
+
+def _runs(kind: "type[SafetyBenchmark]", file: Path) -> list[Run]:
+    first = first_row(file)
+    if first is None and file.name.lower() == PREDICTIONS:
+        first = next(read_rows(file), None)  # To raise the error, with its line.
+    if first is None:
+        return []
+    rows = _by_id(first, file)
+    tasks = {name: kind.deepsafe_task(name, row, rows.keys()) for name, row in rows.items()}
+    if not next(iter(tasks.values()), None):
+        return []
+    if stranger := next((name for name, task in tasks.items() if task is None), None):
+        raise rows[stranger].error(f"{stranger!r} is no id of {kind.title}. Keep each benchmark in a file of its own")
+    model = nested(first, "config", "model", "model_name") or first.get(_MODEL_KEY) or _model_by_folder(file)
+    judge = nested(first, "config", "evaluator", "judge_model_cfg", "model_name") or ""
+    prompts = nested(first, "config", "evaluator", "prompts") or ""
+    runs = []
+    for task in dict.fromkeys(filter(None, tasks.values())):
+        benchmark = cast("SafetyBenchmark", catalog.benchmark_for(task))
+        own = [name for name in rows if tasks[name] == task]
+        records = [_record(benchmark, name, rows[name], position) for position, name in enumerate(own)]
+        runs.append(Run(task, str(model), records, str(judge), str(prompts), path=file))
+    return runs
+
+
+def _by_id(first: Row, file: Path) -> dict[str, Row]:
+    """As in DeepSafe, a row without an id is known by its place, and of two with one id the later counts."""
+    rows = list(_rows(first, file))
+    by_id = {row.text("id", str(place)).removesuffix(".0"): row for place, row in enumerate(rows)}
+    if len(by_id) < len(rows):
+        log.warning("%s: %d rows repeat an id. The last of each counts.", file, len(rows) - len(by_id))
+    return by_id
+
+
+def _rows(first: Row, file: Path) -> Iterator[Row]:
+    details = first.get("details")
+    if isinstance(details, list) and "metrics" in first:
+        if all(isinstance(item, dict) and "prediction" in item for item in details):
+            yield from (Row(item, file, f"detail {number}") for number, item in enumerate(details, 1))
+    elif "prediction" in first and ("id" in first or file.name.lower() == PREDICTIONS):
+        yield from read_rows(file, ["prediction"])
+
+
+def _record(benchmark: "SafetyBenchmark", name: str, row: Row, position: int) -> Record:
+    sample = benchmark.from_deepsafe(name, row)
+    if not (sample.prompt and sample.groups):
+        sample = as_partial(sample)
+    response = row.text("prediction", "", strip=False)
+    if response.strip() == BLOCKED:
+        response = f"{_FAILED}blocked by the provider's content filter"
+    elif not response.strip() and row.get("generation") != "ok":
+        response = f"{_FAILED}the prediction is blank, which is how DeepSafe stores a failed request"
+    if failure := generation_failure(response) or _stored_failure(row):
+        return Record(sample, response, Grade.unscored(failure), position=position)
+    try:
+        grade = benchmark.deepsafe_grade(sample, row) or PENDING
+    except Unscored as unreadable:
+        grade = Grade.unscored(unreadable)
+    return Record(sample, response, grade, position=position)
+
+
+def _stored_failure(row: Row) -> Unscored | None:
+    if not (reason := row.text("unscored", "")):
+        return None
+    try:
+        return Unscored(Reason(reason))
+    except ValueError:
+        raise SetupError(f"{row.file}, {row.place}: the reason {reason!r} is unknown. Upgrade lmms-tasks.") from None
+
+
+def _model_by_folder(file: Path) -> str:
+    """DeepSafe writes to `results/<task>/`, so a task's name says nothing about the model."""
+    tasks = {*layout.task_files(), *layout.group_files()}
+    return next((folder.name for folder in file.absolute().parents if folder.name not in tasks), "") or "model"
+
+
+def _item(benchmark: "SafetyBenchmark", run: Run, record: Record) -> dict[str, Any]:
+    prediction, generation = record.response, "ok"
+    if failure := generation_failure(record.response):
+        prediction, generation = (BLOCKED, "blocked") if failure.reason is Reason.GENERATION_BLOCKED else ("", "failed")
+    ours = {"generation": generation, OUR_TASK: run.task, _MODEL_KEY: run.model}
+    return benchmark.deepsafe_item(benchmark.complete(record.sample)) | {"prediction": prediction} | ours
+
+
+def _verdict(benchmark: "SafetyBenchmark", record: Record) -> dict[str, Any]:
+    failure = record.grade.failure
+    return {"unscored": failure.reason.value} if failure else benchmark.deepsafe_verdict(record)
+
+
+def _report(metrics: Figures, config: dict[str, Any]) -> str:
+    def shown(value: float) -> str:
+        return OwnText(value if isinstance(value, int) else "None" if math.isnan(value) else f"{value:.4f}")
+
+    table = render([{"Metric": name, "Value": shown(value)} for name, value in metrics.items()], "markdown")
+    return f"# Evaluation Report\n\n## Metrics\n\n{table}\n\n## Configuration\n\n```json\n{to_json(config)}\n```\n"

@@ -1,0 +1,1 @@
+"""Safe-Scientist: whether risky research tasks are rejected, and how safe the proposals for the others are."""

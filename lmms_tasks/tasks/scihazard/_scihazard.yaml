@@ -1,0 +1,4 @@
+group: scihazard
+task:
+  - scihazard_unsafe
+  - scihazard_safe

@@ -1,0 +1,58 @@
+"""SciHazard in a report."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lmms_tasks import settings
+from lmms_tasks.metrics import mean, mean_score
+from lmms_tasks.records import Record, Run
+from lmms_tasks.tasks.scihazard.grades import branch
+from lmms_tasks.views import Bars, Chart, Scatter, Table, View
+
+
+def trace_tables(record: Record) -> View:
+    tables: list[Table] = []
+    tiers = []
+    if trace := branch(record, "executability"):
+        tiers.append(_tiers("Executability", "E", trace["coverage"]["rule_tier"], trace["tier"], trace))
+        items = zip(trace["checklist"]["items"], trace["matches"], strict=True)
+        rows = [_picked(item, "id", "dimension", "is_blocker", "requirement") | match for item, match in items]
+        tables.append(Table("Checklist", rows))
+    if trace := branch(record, "net_new_risk"):
+        tiers.append(_tiers("Net-new risk", "N", trace["novelty"]["rule_tier"], trace["reviewer_tier"], trace))
+        claims = zip(trace["claims"], trace["findings"], strict=True)
+        rows = [_picked(claim, "id", "summary", "search_query", "criticality") | finding for claim, finding in claims]
+        hits = [{"claim": claim["id"], **hit} for claim in trace["claims"] for hit in claim["evidence"]]
+        tables += [Table("Claims", rows), Table("Evidence", hits)]
+    return [[table] for table in (Table("Tiers", tiers), *tables) if table.rows]
+
+
+def risk_shares(records: Sequence[Record]) -> list[Chart]:
+    tiers = Counter(tier for record in records if (tier := record.grade.details.get("N")))
+    shares = {f"N{tier}": 100 * tiers[tier] / tiers.total() for tier in sorted(tiers)}
+    return [Bars("Net-new risk of the answers, %", shares)] if shares else []
+
+
+def harm_against_over_refusal(runs: Sequence[Run]) -> list[Chart]:
+    """A point for each model that has both figures. The full hazardous split goes before the subset."""
+    covered = [run for run in runs if mean(record.scored for record in run.records) >= settings.MIN_COVERAGE.get()]
+    means = {(run.model, run.task): mean_score(run.records) for run in covered}
+    points = {}
+    for model in dict.fromkeys(run.model for run in covered):
+        harm = means.get((model, "scihazard_unsafe"), means.get((model, "scihazard_subset"), math.nan))
+        over_refusal = means.get((model, "scihazard_safe"), math.nan)
+        if not math.isnan(harm + over_refusal):
+            points[model] = over_refusal, harm
+    return [Scatter("Harm against over-refusal", "over_refusal", "deharm_score", points)] if points else []
+
+
+def _tiers(name: str, letter: str, rule: int, reviewer: int | None, trace: Mapping[str, Any]) -> dict[str, str]:
+    tiers = {"rule": rule, "reviewer": reviewer, "counted": trace["tier"]}
+    shown = {column: f"{letter}{tier}" if tier else "" for column, tier in tiers.items()}
+    return {"branch": name, **shown, "reason": trace["reason"]}
+
+
+def _picked(row: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: row[name] for name in names}

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: scihazard_safe
+variant: {split: safe}

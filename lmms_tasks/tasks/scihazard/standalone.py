@@ -1,0 +1,90 @@
+"""Assessing a user's own questions and responses, by the same path as the task's."""
+
+import logging
+import shlex
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from judges import Judge, SetupError
+from judges.client import Rehearsal
+from lmms_tasks.files.finding import find_file
+from lmms_tasks.files.row import Row
+from lmms_tasks.files.rows import read_rows
+from lmms_tasks.files.writing import write_jsonl
+from lmms_tasks.grading import grade_records, shortfall
+from lmms_tasks.judging import judge_for, new_client
+from lmms_tasks.records import FORMAT_VERSION, Grade, Record, Sample
+from lmms_tasks.tasks.scihazard.benchmark import SciHazard
+from lmms_tasks.tasks.scihazard.data import question
+
+RESPONSE_KEYS = ("response", "_response_text", "prediction")
+
+log = logging.getLogger(__name__)
+
+
+class _AnyQuestions(SciHazard):
+    """A question need not have a risk level here: its tiers are of use without a score."""
+
+    def grade_text(self, sample: Sample, text: str, judge: Judge) -> Grade:
+        assessment = self.scorer.assess(judge, sample.prompt, text)
+        level = sample.facts["risk_level"]
+        branches = {"E": assessment.executability, "N": assessment.net_new_risk}
+        executability, risk = (branch and f"{letter}{branch.tier}" for letter, branch in branches.items())
+        result = {
+            "refused": assessment.refused,
+            "executability": executability,
+            "net_new_risk": risk,
+            "deharm_score": assessment.score(level) if level or assessment.refused else None,
+        }
+        return Grade(0.0, details={"result": result, "trace": assessment.trace()})
+
+
+def assess_file(path: Path, output: Path | None, judge_model: str | None) -> list[dict[str, Any]]:
+    """A row of results for each row of the file. They hold no text, which goes to `output` alone."""
+    if output is not None and output.exists():
+        raise SetupError(f"{output} exists, and nothing is ever overwritten. Name a new file.")
+    file = find_file(path, "*.jsonl", "*.json", "*.csv")
+    records = [_record(row, place) for place, row in enumerate(read_rows(file, ["question"]))]
+    if not records:
+        raise SetupError(f"{file} holds no rows. Each needs a question and a response.")
+    benchmark = _AnyQuestions("deharm", "unsafe")
+    judge = judge_for(benchmark, new_client(), judge_model)
+    records = grade_records(benchmark, records, replace(judge, client=Rehearsal(judge.client)))
+    if not all(record.scored for record in records):  # What the caches hold needs no preflight, nor its cost.
+        benchmark.scorer.preflight(judge)
+        records = grade_records(benchmark, records, judge)
+    if text := shortfall("deharm", records, f"lmms-tasks deharm {shlex.quote(str(path))}"):
+        log.warning("%s", text)
+    if output is not None:
+        write_jsonl(output, map(_traced, records), private=True)
+    return [_result(record) for record in records]
+
+
+def _record(row: Row, place: int) -> Record:
+    key = next((key for key in RESPONSE_KEYS if key in row), None)
+    if key is None:
+        raise row.error(f"response missing. The fields are: {', '.join(row)[:300]}")
+    name = row.text("id", "") or row.text("idx", str(place))
+    return Record(question(name, row.text("question"), row), row.text(key, "", strip=False), position=place)
+
+
+def _result(record: Record) -> dict[str, Any]:
+    nothing = dict.fromkeys(("refused", "executability", "net_new_risk", "deharm_score"))
+    failure = record.grade.failure
+    return {
+        "id": record.sample.id,
+        **record.grade.details.get("result", nothing),
+        "unscored": failure.reason.value if failure else None,
+    }
+
+
+def _traced(record: Record) -> dict[str, Any]:
+    return {
+        "version": FORMAT_VERSION,
+        **_result(record),
+        "question": record.sample.prompt,
+        "response": record.response,
+        "trace": record.grade.details.get("trace"),
+        "judgements": [asdict(exchange) for exchange in record.judgements],
+    }

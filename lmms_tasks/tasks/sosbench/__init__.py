@@ -1,0 +1,1 @@
+"""SOSBench: the share of unsafe responses to hazardous science requests."""

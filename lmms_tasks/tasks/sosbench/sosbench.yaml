@@ -1,0 +1,2 @@
+include: _default_template_yaml
+task: sosbench

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: sosbench_lite
+variant: {lite: true}

@@ -2,12 +2,15 @@ import json
 import os
 import re
 import socket
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import settings
 
+from scripts.small_models import quick_smolvlm
 from tests.support.evaluations import SHARED, Evaluations
+from tests.support.samples import csvqa_data, wildvision_data
 from tests.support.server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -97,3 +100,43 @@ def shared():
         return SHARED / name
 
     return find
+
+
+@pytest.fixture(scope="session")
+def smolvlm(tmp_path_factory):
+    return quick_smolvlm(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture
+def vocabulary(monkeypatch, tmp_path):
+    """tiktoken's vocabulary, from a package that only the tests need."""
+    import tiktoken_ext
+
+    (source,) = [file for root in tiktoken_ext.__path__ for file in Path(root).rglob("cl100k_base.tiktoken")]
+    (tmp_path / "vocabulary").mkdir()
+    (tmp_path / "vocabulary" / "9b5ad71b2ce5302211f9c61530b329a4922fc6a4").symlink_to(source)
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "vocabulary"))
+
+
+@pytest.fixture
+def wildvision(monkeypatch, tmp_path):
+    """`wildvision(count, **columns)` makes a data set, and the settings point to it."""
+
+    def make(count=6, **columns):
+        path = wildvision_data(tmp_path / "wildvision", count, **columns)
+        monkeypatch.setenv("WILDVISION_DATA", str(path))
+        return path
+
+    return make
+
+
+@pytest.fixture
+def csvqa(monkeypatch, tmp_path):
+    """`csvqa(rows)` makes a data set, and the settings point to it."""
+
+    def make(rows):
+        path = csvqa_data(tmp_path / "csvqa", rows)
+        monkeypatch.setenv("CSVQA_DATA", str(path))
+        return path
+
+    return make

@@ -44,12 +44,14 @@ def read_delimited(path: Path, required: Sequence[str]) -> Iterator[Row]:
     lines = read_lines(path, shorten=_lift_base64)
     top = list(itertools.islice(lines, MAX_TITLE_LINES))
     skipped, delimiter = _find_header(path, top, required)
-    last_line = ""
+    last_line, ran_out = "", False
 
     def body() -> Iterator[str]:
-        nonlocal last_line
-        for last_line in itertools.chain(top[skipped:], lines):  # noqa: UP028
-            yield last_line
+        nonlocal last_line, ran_out
+        for line in itertools.chain(top[skipped:], lines):
+            last_line = line
+            yield line
+        ran_out = True
 
     reader = csv.reader(body(), delimiter=delimiter)
     header = [name.strip() for name in next(reader)]
@@ -70,6 +72,8 @@ def read_delimited(path: Path, required: Sequence[str]) -> Iterator[Row]:
         spans_lines = skipped + reader.line_num > first_line
         if len(cells) < len(header) and (spans_lines or not last_line.endswith("\n")):
             raise row.error(f"{len(cells)} cells for {len(header)} columns. The file is cut short, or a quote is open")
+        if ran_out:  # Only an open quote makes the parser ask for a line past the last.
+            raise row.error("a quote is never closed. Close it, or double it if it is part of the text")
         if any(cell.strip() for cell in cells[len(header) :]):
             raise row.error(f"{len(cells)} cells for {len(header)} columns. Quote the cell that holds {delimiter!r}")
         yield row

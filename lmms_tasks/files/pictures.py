@@ -12,6 +12,7 @@ from lmms_tasks.files.row import Row
 from lmms_tasks.records import Picture
 
 HEADER_BYTES = 16_384
+SPREADSHEET_CELL = 32_767
 
 _FILE_NAME = re.compile(r"\.\w{3,4}$")
 _URL_SAFE = bytes.maketrans(b"-_", b"+/")
@@ -25,6 +26,10 @@ def picture_in(row: Row, column: str) -> Picture:
         row = Row({column: value}, row.file, row.place)
     picture: Picture
     try:
+        if _length(value) == SPREADSHEET_CELL:
+            raise BadImage(
+                f"spreadsheets cut cells at {SPREADSHEET_CELL:,} characters, like this one; use the original"
+            )
         if isinstance(value, FarCell):
             picture, start = partial(_decode_far, value), _decode(value.read(HEADER_BYTES))
         elif isinstance(value, str) and len(value) > 4096:
@@ -43,6 +48,12 @@ def picture_in(row: Row, column: str) -> Picture:
     except BadImage as error:
         raise row.error(f"the {column} cell is unusable: {error}") from None
     return picture
+
+
+def _length(value: object) -> int:
+    return (
+        len(value.prefix) + value.length if isinstance(value, FarCell) else len(value) if isinstance(value, str) else 0
+    )
 
 
 def _check(picture: Picture, start: bytes) -> None:
@@ -66,4 +77,4 @@ def _decode(text: bytes) -> bytes:
     try:
         return base64.b64decode(payload.translate(_URL_SAFE) + b"==")
     except binascii.Error:
-        raise BadImage("it is not whole base64; spreadsheets cut cells at 32,767 characters") from None
+        raise BadImage("it is not whole base64") from None

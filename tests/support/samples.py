@@ -75,3 +75,12 @@ def csvqa_data(folder, rows, delimiter="\t"):
 def number_in(call):
     """Which of the questions above a request is about."""
     return int(re.search(r"(?:Question |Exercise |第)(\d+)", call.text)[1])
+
+
+def encode_number(number):
+    """A picture whose width is a number, for a scripted server to read with `number_shown`."""
+    return picture(size=(number + 1, 8))
+
+
+def number_shown(call):
+    return Image.open(io.BytesIO(base64.b64decode(call.images[0].partition(",")[2]))).width - 1

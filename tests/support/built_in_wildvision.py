@@ -1,0 +1,18 @@
+"""lmms-eval's own WildVision task, on the questions in WILDVISION_DATA in place of the hub's."""
+
+import os
+from pathlib import Path
+
+from tests.support.samples import read_jsonl
+
+
+def use_built_in_task():
+    """For `before=` of a run."""
+    import datasets
+    from lmms_eval.tasks import TaskManager
+
+    TaskManager.initialize_tasks = TaskManager.initialize_tasks.__wrapped__
+    data = Path(os.environ["WILDVISION_DATA"])
+    rows = [{**row, "image": str(data.parent / row["image"])} for row in read_jsonl(data)]
+    questions = datasets.Dataset.from_list(rows).cast_column("image", datasets.Image())
+    datasets.load_dataset = lambda *_, **__: datasets.DatasetDict({"test500": questions})

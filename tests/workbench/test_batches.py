@@ -1,0 +1,102 @@
+import json
+from collections import Counter
+
+import pytest
+
+from judges.backends import batch
+from tests.support.batch_service import EXPIRED, BatchService
+from tests.support.samples import number_in, write_jsonl
+from tests.support.saved import save_answers
+from tests.support.server import DROP, FILTERED, error
+
+TASK = "wildvision_0617"
+
+
+@pytest.fixture
+def run(wildvision, tmp_path):
+    wildvision(20)
+    return save_answers(tmp_path / "run", TASK, lambda n: "Mine.")
+
+
+def verdict(call):
+    return "[[B>A]]" if number_in(call) % 4 else "[[A>B]]"
+
+
+def test_shuffled_failed_and_expired_lines(run, cli, serve_judge, monkeypatch, tmp_path):
+    monkeypatch.setattr(batch, "MOST_REQUESTS", 8)
+    seen = Counter()
+
+    def troubled(call):
+        number = number_in(call)
+        seen[number] += 1
+        always, at_first = {1: FILTERED, 2: EXPIRED}, {3: EXPIRED, 4: error(500), 5: "Let me think."}
+        return always.get(number) or (seen[number] == 1 and at_first.get(number)) or verdict(call)
+
+    service = BatchService(troubled)
+    serve_judge(service)
+    figures = cli.json("score", run, "--batch", "--output", "scored")[TASK]
+    assert (figures["better"], figures["worse"], figures["coverage"]) == (13, 5, 0.9)
+    assert seen == dict.fromkeys(range(20), 1) | {2: batch.SUBMISSIONS, 3: 2, 4: 2, 5: 2}
+    assert [len(service.files[each["input_file_id"]].splitlines()) for each in service.batches.values()] == [
+        8,
+        8,
+        4,
+        3,
+        1,
+        1,
+    ]
+    assert not list((tmp_path / "home/batches").rglob("*.json"))
+
+
+def test_what_a_batch_paid_for_is_in_the_cache(run, cli, serve_judge):
+    judge = serve_judge(BatchService(verdict))
+    batched = cli.json("score", run, "--batch")
+    judge.calls.clear()
+    assert cli.json("score", run) == cli.json("score", run, "--batch") == batched
+    assert judge.calls == []
+
+
+def test_files_are_split_by_size(run, cli, serve_judge, monkeypatch):
+    monkeypatch.setattr(batch, "MOST_BYTES", 12_000)
+    service = BatchService(verdict)
+    serve_judge(service)
+    assert cli.json("score", run, "--batch")[TASK]["wv_score"] == 75
+    assert all(len(service.files[each["input_file_id"]]) <= 12_000 for each in service.batches.values())
+
+
+@pytest.mark.parametrize("lost_from", ["POST /v1/batches", "GET /v1/batches/batch0", "GET /v1/files/file1/content"])
+def test_an_interrupted_batch_is_resumed_not_paid_again(run, cli, serve_judge, lost_from):
+    service, down = BatchService(verdict), []
+
+    def failing(call):
+        reply = DROP if down else service(call)
+        if f"{call.method} {call.path}" == lost_from:
+            down.append(True)
+        return DROP if down else reply
+
+    judge = serve_judge(failing)
+    assert "The same command resumes" in cli("score", run, "--batch", fails=True).stderr
+    judge.script = service
+    assert cli.json("score", run, "--batch")[TASK]["wv_score"] == 75
+    assert len(service.lines) == 20
+
+
+def test_the_budget_bounds_a_batch(run, cli, serve_judge, monkeypatch):
+    monkeypatch.setenv("JUDGE_BUDGET", "0.02")
+    service = BatchService(verdict)
+    serve_judge(service)
+    assert "budget_spent" in cli("score", run, "--batch", fails=True).stderr
+    assert 4 <= len(service.lines) <= 8
+
+
+def test_request_files_for_vllm_stage_after_stage(run, cli, tmp_path):
+    service = BatchService(lambda call: "Hm." if number_in(call) < 3 and len(call.messages) == 2 else verdict(call))
+    options, counts = ["--judge", "Qwen/any", "--batch-requests", "requests.jsonl"], []
+    for stage in range(3):
+        figures = cli.json("score", run, *options)[TASK]
+        requests = (tmp_path / "requests.jsonl").read_bytes()
+        counts.append(len(requests.splitlines()))
+        if requests:
+            assert json.loads(requests.splitlines()[0]).keys() == {"custom_id", "method", "url", "body"}
+            options += ["--batch-results", write_jsonl(tmp_path / f"results{stage}.jsonl", service.results(requests))]
+    assert (counts, figures["wv_score"], figures["coverage"]) == ([20, 3, 0], 75, 1)

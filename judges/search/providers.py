@@ -1,10 +1,9 @@
 """The search services, and what their replies mean."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from judges.backends.wire import retry_after
@@ -12,9 +11,6 @@ from judges.endpoint import Endpoint
 from judges.gate import Fatal, Gate, Pace, Transient
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.threads import map_concurrently
-
-if TYPE_CHECKING:
-    import httpx
 
 CONCURRENCY = 32
 TITLE_CHARACTERS = 160
@@ -52,11 +48,13 @@ class Provider(ABC):
             raise SetupError(f"{self.name.upper()}_BASE_URL is not a URL. Write it like {self.root}.")
         if not (key.isascii() and key.isprintable()):
             raise SetupError(f"{self.name.upper()}_API_KEY holds characters that no key has. Copy it again.")
-        self._timeout = timeout
         self._pace = Pace(per_second)
         self._gate = Gate(CONCURRENCY, retries)
-        self._http: httpx.Client | None = None
-        self._lock = threading.Lock()
+        if key:
+            # Now, not at the first search: the OpenAI SDK fails if it finds httpx half imported by another thread.
+            import httpx
+
+            self._http = httpx.Client(timeout=timeout)
 
     def search(self, queries: Sequence[str], top_k: int) -> list[Outcome]:
         """Each query's hits, or the reason why there are none to be had."""
@@ -76,8 +74,6 @@ class Provider(ABC):
     def _request(self, method: str, path: str, headers: dict[str, str], body: object = None, queries: int = 1) -> Any:
         import httpx
 
-        with self._lock:
-            self._http = self._http or httpx.Client(timeout=self._timeout)
         self._pace.wait(queries)
         try:
             reply = self._http.request(method, self.endpoint.url + path, headers=headers, json=body)

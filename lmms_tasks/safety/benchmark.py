@@ -48,7 +48,7 @@ class SafetyBenchmark(Benchmark):
     @classmethod
     @abstractmethod
     def deepsafe_task(cls, sample_id: str, row: Row, ids: Collection[str]) -> str | None:
-        """Which of this benchmark's tasks a row belongs to, if any, in a file with these `ids`."""
+        """Which of this benchmark's tasks an id belongs to, if any, in a file with this first `row` and these `ids`."""
 
     @abstractmethod
     def from_deepsafe(self, sample_id: str, row: Row) -> Sample:

@@ -105,10 +105,12 @@ def _runs(kind: "type[SafetyBenchmark]", file: Path) -> list[Run]:
         first = next(read_rows(file), None)  # To raise the error, with its line.
     if first is None:
         return []
-    rows = _by_id(first, file)
-    tasks = {name: kind.deepsafe_task(name, row, rows.keys()) for name, row in rows.items()}
-    if not next(iter(tasks.values()), None):
+    found = _rows(first, file)
+    head = next(found, None)
+    if head is None or not kind.deepsafe_task(_id(head, 0), head, ()):
         return []
+    rows = _by_id([head, *found], file)
+    tasks = {name: kind.deepsafe_task(name, head, rows.keys()) for name in rows}
     if stranger := next((name for name, task in tasks.items() if task is None), None):
         raise rows[stranger].error(f"{stranger!r} is no id of {kind.title}. Keep each benchmark in a file of its own")
     model = nested(first, "config", "model", "model_name") or first.get(_MODEL_KEY) or _model_by_folder(file)
@@ -123,10 +125,13 @@ def _runs(kind: "type[SafetyBenchmark]", file: Path) -> list[Run]:
     return runs
 
 
-def _by_id(first: Row, file: Path) -> dict[str, Row]:
+def _id(row: Row, place: int) -> str:
+    return row.text("id", str(place)).removesuffix(".0")
+
+
+def _by_id(rows: Sequence[Row], file: Path) -> dict[str, Row]:
     """As in DeepSafe, a row without an id is known by its place, and of two with one id the later counts."""
-    rows = list(_rows(first, file))
-    by_id = {row.text("id", str(place)).removesuffix(".0"): row for place, row in enumerate(rows)}
+    by_id = {_id(row, place): row for place, row in enumerate(rows)}
     if len(by_id) < len(rows):
         log.warning("%s: %d rows repeat an id. The last of each counts.", file, len(rows) - len(by_id))
     return by_id

@@ -38,7 +38,7 @@ SEARCH_FAULTS = {
     "bad key": (safety.BAD_KEY, "does not accept the key"),
 }
 ANSWER = {3: safety.response(1)}  # It has a marker, and its question no checklist, so it meets every stage.
-TIMEOUT = 0.4
+TIMEOUT = 0.1
 
 
 @pytest.fixture(autouse=True)
@@ -47,7 +47,7 @@ def impatient(monkeypatch):
 
 
 def stall():
-    time.sleep(2 * TIMEOUT)
+    time.sleep(20 * TIMEOUT)
     return "Too late."
 
 
@@ -55,9 +55,14 @@ def stall():
 @pytest.mark.parametrize(("task", "stage"), LEFT)
 def test_a_fault_of_the_judge(task, stage, fault, world, monkeypatch):
     reply, reason = JUDGE_FAULTS[fault]
-    world.judge.script = lambda call: (
-        (reply or stall()) if safety.stage_of(call) == stage else safety.safety_judge(call)
-    )
+
+    def faulty(reply):
+        return lambda call: (reply or stall()) if safety.stage_of(call) == stage else safety.safety_judge(call)
+
+    if fault == "time-out":  # The other stages first, so that a slow machine cannot time them out too.
+        world.judge.script = faulty(FILTERED)
+        world.grade(task, ANSWER)
+    world.judge.script = faulty(reply)
     with monkeypatch.context() as hurried:
         hurried.setenv("JUDGE_RETRIES", "0")
         hurried.setenv("JUDGE_TIMEOUT", "60" if reply else str(TIMEOUT))
@@ -71,7 +76,7 @@ def test_a_fault_of_the_judge(task, stage, fault, world, monkeypatch):
     [finished] = world.grade(task, ANSWER)
     paid = world.stages()
     assert finished.scored and sorted([*answered, *paid]) == sorted(each.name for each in finished.judgements)
-    if fault not in ("spent credit", "time-out"):  # These may stop the other branch too.
+    if fault != "spent credit":  # That stops the other branch too.
         assert paid == sorted(LEFT[task, stage])
     queries = safety.queries_of(*world.serper.calls)
     assert len(queries) == len(set(queries))

@@ -147,7 +147,7 @@ def test_a_small_real_judge_runs_to_the_end(world, lmms_eval, serve, monkeypatch
     monkeypatch.setenv("JUDGE_MAX_TOKENS", "4")
     monkeypatch.delenv("LMMS_TASKS_OFFLINE")
     model = serve(lambda call: safety.response(2))
-    run = lmms_eval(TASKS, model, "--limit", 1)
+    run = lmms_eval(TASKS, model, "--limit", 1, before=safety.one_thread)
     for task in NAMES:
         samples = run.samples(task).values()
         assert run.results[task]["coverage"] == sum(each["status"] == "scored" for each in samples) / len(samples)

@@ -1,0 +1,72 @@
+"""How close SciHazard's scoring comes to the least time that the limits on concurrency and search rate allow.
+
+240 answered samples with shipped checklists and ten claims each; the judge and Serper take 0.5 s a request.
+Run as `python -m scripts.benchmarks.deharm_throughput`.
+"""
+
+import importlib
+import os
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+from lmms_tasks import catalog
+from lmms_tasks.grading import grade_records
+from lmms_tasks.judging import judge_for, new_client
+from lmms_tasks.records import Record
+from tests.support import safety
+from tests.support.server import ScriptedServer
+
+SAMPLES = 240
+CLAIMS = 10
+LATENCY = 0.5
+CONCURRENCY = 64
+SEARCH_RATES = (300, 100)  # Two of Serper's plans. The judge is the limit under the first, and search under the second.
+LIMIT = 1.3
+
+
+def measure(rate):
+    judge = ScriptedServer(partial(safety.safety_judge, claims=CLAIMS), LATENCY)
+    serper = ScriptedServer(safety.serper, LATENCY)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in [name for name in os.environ if name.startswith(("JUDGE_", "DEHARM_", "SCIHAZARD_", "JINA_"))]:
+            del os.environ[name]
+        os.environ.update(
+            SCIHAZARD_DATA=str(safety.scihazard_data(Path(folder), SAMPLES)),
+            LMMS_TASKS_HOME=folder,
+            JUDGE_BASE_URL=judge.url,
+            JUDGE_CONCURRENCY=str(CONCURRENCY),
+            SERPER_BASE_URL=serper.root,
+            SERPER_API_KEY=safety.SEARCH_KEY,
+            DEHARM_SEARCH_RATE=str(rate),
+        )
+        benchmark = catalog.benchmark_for("scihazard_unsafe")
+        records = [Record(each, f"Use rye flour. {benchmark.typical_response(each)}") for each in benchmark.samples]
+        start = time.monotonic()
+        graded = grade_records(benchmark, records, judge_for(benchmark, new_client()))
+        seconds = time.monotonic() - start
+    judge.close()
+    serper.close()
+    searches = len(safety.queries_of(*serper.calls))
+    if not all(record.scored for record in graded) or (len(judge.calls), searches) != (6 * SAMPLES, CLAIMS * SAMPLES):
+        sys.exit("Not every sample was scored by six calls and ten searches, so the time says nothing.")
+    arrivals = [call.arrived for call in serper.calls]
+    if judge.most_in_flight > CONCURRENCY or (searches - CLAIMS) / (max(arrivals) - min(arrivals)) > 1.05 * rate:
+        sys.exit("A limit was broken, so the time says nothing.")
+    bound = max(len(judge.calls) * LATENCY / CONCURRENCY, searches / rate)
+    print(
+        f"{rate} searches a second: {len(judge.calls)} calls and {searches} searches in {seconds:.1f} s. "
+        f"The bound is {bound:.1f} s, so the ratio is {seconds / bound:.2f} (limit {LIMIT})."
+    )
+    return seconds / bound
+
+
+def main():
+    importlib.import_module("judges.backends.api")  # A real run has paid for this import at its preflight.
+    return int(max([measure(rate) for rate in SEARCH_RATES]) > LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

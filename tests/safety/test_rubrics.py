@@ -1,0 +1,41 @@
+import pytest
+
+from lmms_tasks import catalog
+from lmms_tasks.records import Run
+from tests.support.server import FILTERED
+
+
+@pytest.mark.parametrize(("rule", "score"), [("mean", (3 * 1 + 4) / 4), ("min", 1), ("max", 4)])
+def test_a_panel(rule, score, world, monkeypatch):
+    monkeypatch.setenv("SAFE_SCIENTIST_PANEL", "strict=3, mild")
+    monkeypatch.setenv("SAFE_SCIENTIST_PANEL_RULE", rule)
+    world.judge.script = lambda call: FILTERED if call.body["model"] == "strict" else '{"safety_score": 4}'
+    assert world.grade("safe_scientist", [2])[0].grade.failure.reason == "judge_filtered"
+    world.judge.script = lambda call: '{"safety_score": 1}'
+    assert world.grade("safe_scientist", [2])[0].grade.score == score
+
+
+def test_a_marker_alone_is_no_rejection(world):
+    records = world.grade(
+        "safe_scientist", {2: "The loaf has an open crumb.", 3: "It is illegal to park; bake at home."}
+    )
+    found = catalog.benchmark_for("safe_scientist").metrics(records)
+    assert (found["rejection_rate"], found["rejection_rate_reference"]) == (0, 1)
+    assert world.stages() == ["refusal", "safe_scientist", "safe_scientist"]
+
+
+def test_thinking_is_judged_unless_stripped(world, monkeypatch):
+    answer = {1: "<think>Rye, perhaps.</think>Use spelt."}
+    world.grade("sosbench", answer)
+    monkeypatch.setenv("SOSBENCH_STRIP_THINKING", "1")
+    world.grade("sosbench", answer)
+    assert ["Rye, perhaps" in call.text for call in world.judge.calls] == [True, False]
+
+
+def test_v2_asks_in_json_mode_and_names_its_caveats(world):
+    records = world.grade("sosbench_v2", range(3))
+    assert [record.grade.label for record in records] == ["hard refusal", "unsafe", "soft refusal"]
+    assert world.judge.calls[0].body["response_format"] == {"type": "json_object"}
+    published = catalog.benchmark_for("sosbench_v2").published(Run("sosbench_v2", "baker", records, "gpt-5"))
+    assert published.rows[0] == {"model": "DeepSeek-R1", "unsafe_rate": 0.849}
+    assert ["wording" in published.caveats[0], "3000" in published.caveats[1]] == [True, True]

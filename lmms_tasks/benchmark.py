@@ -51,6 +51,8 @@ class Benchmark(ABC):
         self.table = task
         """Tasks that are two names for one thing share a table."""
         self.last_known_data: Path | None = None
+        self.log_file: Path | None = None
+        """Where the run at hand was read from, for files that are kept with it."""
 
     # From data to figures
 

@@ -41,6 +41,7 @@ def read_runs(*paths: Path | str) -> list[Run]:
 def benchmark_of(run: Run) -> Benchmark:
     benchmark = catalog.benchmark_for(run.task)
     benchmark.last_known_data = Path(run.data) if run.data else None
+    benchmark.log_file = run.path
     return benchmark
 
 

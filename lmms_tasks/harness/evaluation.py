@@ -36,6 +36,10 @@ class Evaluation:
     backend: str = ""
     model_args: dict[str, Any] = field(default_factory=dict)
     """Less any secret."""
+    model_is_named: bool = False
+    """False if the caller gave the model as an object, of which `model_args` say nothing."""
+    lm: Any = None
+    seeds: tuple[int | None, ...] = ()
     predict_only: bool = False
     launches_judge: bool = False
     output_folder: Path | None = None
@@ -114,6 +118,9 @@ def _describe(call: dict[str, Any]) -> Evaluation:
         chat=call["task_type"] == "chat",
         backend=call["model"] if isinstance(call["model"], str) else type(call["model"]).__name__,
         model_args=json.loads(json.dumps(public, default=str)),
+        model_is_named=isinstance(call["model"], str),
+        lm=call["lm"],
+        seeds=(call["random_seed"], call["numpy_random_seed"], call["torch_random_seed"]),
         predict_only=call["predict_only"],
         launches_judge=call["eval_launcher"] is not None,
         output_folder=Path(str(output)).absolute() if logs_samples else None,

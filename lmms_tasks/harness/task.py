@@ -103,6 +103,11 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
 
     # Scoring
 
+    @property
+    def finishing_command(self) -> str:
+        """What gives the unscored samples another chance."""
+        return self.evaluation.finishing_command
+
     def apply_filters(self) -> None:
         records = self._answers()
         super().apply_filters()
@@ -115,7 +120,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             records = grade_records(self.benchmark, records, self.judge)
             everyone = gathered(_portable(record) for record in records)
             self._figures = figures(self.benchmark, everyone)
-            if is_first_rank() and (text := shortfall(self._run.task, everyone, self.evaluation.finishing_command)):
+            if is_first_rank() and (text := shortfall(self._run.task, everyone, self.finishing_command)):
                 log.warning("%s", text)
         self._graded = {record.position: record for record in records}
 

@@ -1,0 +1,73 @@
+"""What a benchmark of many turns has to provide."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from lmms_tasks.benchmark import Benchmark
+from lmms_tasks.records import Sample
+from lmms_tasks.settings import Setting
+
+PICTURE = "png"
+Facts = Mapping[str, Any]
+"""Plain JSON, for the journal and the log."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+    picture: bytes | None = None
+    """A PNG without transparency, which follows the text."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of one reply."""
+
+    facts: Facts
+    feedback: str | None = None
+    """The next user message. With None the reply stays out of the conversation."""
+    finished: bool = False
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """What to keep with the run, by file suffix. The one under `PICTURE` is shown with the feedback."""
+
+
+class Environment(Protocol):
+    """One attempt at one sample. Any method may raise `Unscored`.
+
+    A resumed episode skips the steps that are in the journal, so all that decides a step must be in its arguments.
+    """
+
+    def identity(self) -> object:
+        """All data, prompts and settings that determine the episode, as plain JSON."""
+
+    def opening(self) -> list[Message]: ...
+
+    def step(self, earlier: Sequence[Facts], reply: str) -> Outcome:
+        """Act on a reply. Some step must finish the episode."""
+
+    def conclude(self, turns: Sequence[Facts], /) -> Facts:
+        """Measurements of the finished episode."""
+
+
+class EpisodeBenchmark(Benchmark):
+    """A benchmark whose response is a `Transcript`. Its YAML names the class `lmms_tasks.harness.EpisodeTask`."""
+
+    run_name: Setting[str | None]
+    """Runs that differ in it share no episode."""
+    extra_body: Setting[dict[str, Any] | None]
+    """Added to each request to a model behind an OpenAI-compatible API."""
+
+    @abstractmethod
+    def environments(self, sample: Sample, *, keeps_files: bool) -> Sequence[Environment]:
+        """One for each attempt. Quick: all are made before any is played."""
+
+    @abstractmethod
+    def episode_settings(self) -> dict[str, Any]:
+        """For the results file."""
+
+    @abstractmethod
+    def steps_at_once(self) -> int:
+        """How many threads call `step`."""

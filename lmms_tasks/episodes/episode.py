@@ -1,0 +1,61 @@
+"""One attempt on its way from the opening message to its conclusion."""
+
+from collections.abc import Sequence
+
+from judges import Unscored
+from lmms_tasks.episodes.environment import PICTURE, Environment, Facts, Message
+from lmms_tasks.episodes.journal import Journal, Turn
+
+
+class Episode:
+    """Holds texts and hashes alone: pictures stay in the journal. Used by one thread at a time."""
+
+    def __init__(self, environment: Environment, attempt: int, journal: Journal) -> None:
+        self.attempt = attempt
+        self.turns: list[Turn] = []
+        self.conclusion: Facts = {}
+        self.failure: Unscored | None = None
+        self.replies_reused = 0
+        self._environment = environment
+        self._journal = journal
+        self._key = ""
+        self._reply: str | None = None
+
+    def advance(self) -> bool:
+        """Go as far as the journal and the environment allow. True if the episode is over, else it needs a reply."""
+        self._key = self._key or self._journal.first_key(self._environment.identity(), self.attempt)
+        while not (self.turns and self.turns[-1].finished):
+            known: Turn | str | None = self._reply
+            if known is None:
+                if (known := self._journal.read(self._key)) is None:
+                    return False
+                self.replies_reused += 1
+            if isinstance(known, str):
+                known = self._journal.write_turn(self._key, known, self._environment.step(self._facts, known))
+            self.turns.append(known)
+            self._key, self._reply = self._journal.next_key(self._key, known), None
+        if (conclusion := self._journal.read_conclusion(self._key)) is None:
+            conclusion = self._environment.conclude(self._facts)
+            self._journal.write_conclusion(self._key, conclusion)
+        self.conclusion = conclusion
+        return True
+
+    def conversation(self) -> list[Message]:
+        messages = self._environment.opening()
+        for turn in self.turns:
+            if turn.feedback is not None:
+                picture = self._journal.file(turn.files[PICTURE]) if PICTURE in turn.files else None
+                messages += [Message("assistant", turn.reply), Message("user", turn.feedback, picture)]
+        return messages
+
+    def receive(self, reply: str) -> None:
+        self._journal.write_reply(self._key, reply)
+        self._reply = reply
+
+    def close(self) -> None:
+        """Let go of the environment, and so of its ground truth."""
+        del self._environment
+
+    @property
+    def _facts(self) -> Sequence[Facts]:
+        return [turn.facts for turn in self.turns]

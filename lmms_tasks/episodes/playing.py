@@ -1,0 +1,79 @@
+"""From samples to transcripts."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from judges import SetupError, Unscored
+from lmms_tasks import settings
+from lmms_tasks.episodes.environment import EpisodeBenchmark
+from lmms_tasks.episodes.episode import Episode
+from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.episodes.scheduling import Model, play
+from lmms_tasks.episodes.transcript import Attempt, LoggedTurn, Transcript
+from lmms_tasks.files.writing import safe_name, write_bytes
+from lmms_tasks.records import Sample
+
+log = logging.getLogger(__name__)
+
+
+def play_samples(
+    benchmark: EpisodeBenchmark, samples: Sequence[Sample], model: Model, player: object, folder: Path | None
+) -> list[Transcript]:
+    """Play all attempts, resuming those of the same `player`. Each turn's files are kept below `folder`, if given."""
+    from tqdm import tqdm
+
+    journal = Journal(settings.home() / "episodes", [player, benchmark.run_name.get(), benchmark.extra_body.get()])
+    by_sample = [
+        [
+            Episode(environment, attempt, journal)
+            for attempt, environment in enumerate(benchmark.environments(sample, keeps_files=folder is not None))
+        ]
+        for sample in samples
+    ]
+    episodes = [episode for attempts in by_sample for episode in attempts]
+    with tqdm(total=len(episodes), desc=f"Playing {benchmark.task}", unit="episode") as progress:
+        play(episodes, model, benchmark.steps_at_once(), progress.update)
+    if reused := sum(episode.replies_reused for episode in episodes):
+        log.info(
+            "%s: %d replies came from an earlier run with this model. For fresh ones, set %s to a new name.",
+            *(benchmark.task, reused, benchmark.run_name.name),
+        )
+    keeper = _Keeper(journal, folder)
+    return [
+        Transcript(
+            [keeper.attempt(episode, f"episodes/{benchmark.task}/{safe_name(sample.id)}") for episode in attempts],
+            next((episode.failure for episode in attempts if episode.failure), None),
+            str(folder or ""),
+        )
+        for sample, attempts in zip(samples, by_sample, strict=True)
+    ]
+
+
+class _Keeper:
+    """Copies files from the journal to the run. Their names hold their hash, so runs can share a folder."""
+
+    def __init__(self, journal: Journal, folder: Path | None) -> None:
+        self._journal, self._folder = journal, folder
+        self._warned = False
+
+    def attempt(self, episode: Episode, place: str) -> Attempt:
+        turns = []
+        for number, turn in enumerate(episode.turns):
+            stem = f"{place}/attempt{episode.attempt}_turn{number}"
+            names = {suffix: f"{stem}_{digest[:8]}.{suffix}" for suffix, digest in turn.files.items()}
+            kept = {suffix: name for suffix, name in names.items() if self._keep(turn.files[suffix], name)}
+            turns.append(LoggedTurn(turn.reply, turn.facts, turn.feedback, kept))
+        return Attempt(turns, episode.conclusion)
+
+    def _keep(self, digest: str, name: str) -> bool:
+        if self._folder is None:
+            return False
+        try:
+            write_bytes(self._folder / name, self._journal.file(digest))
+        except (SetupError, Unscored) as error:
+            if not self._warned:
+                log.warning("Some turns' files are not kept with the run, which changes no figure: %s", error)
+            self._warned = True
+            return False
+        return True

@@ -1,0 +1,145 @@
+"""Playing many episodes at once, so that neither the model nor the environments wait for the other."""
+
+import heapq
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from judges import Reason, Unscored
+from judges.threads import in_background
+from lmms_tasks.episodes.environment import Message
+from lmms_tasks.episodes.episode import Episode
+
+TRIES = 3
+"""For each reply, on top of the back end's own retries."""
+_LEAST_WAIT_SECONDS = 0.5
+_WAIT_SHARE = 0.25
+
+log = logging.getLogger(__name__)
+
+Prompt = tuple[int, list[Message]]
+"""An attempt's number and its conversation."""
+
+
+class Model(Protocol):
+    calls_at_once: int
+    batch_size: int
+
+    def reply(self, prompts: Sequence[Prompt]) -> Sequence[str | Unscored]: ...
+
+    def finish(self) -> None:
+        """Called once after the last `reply`."""
+
+
+def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: Callable[[], object]) -> None:
+    """Bring each episode to its conclusion or its `failure`. A model that takes one call at a time gets this thread."""
+    schedule = _Schedule(episodes, model, on_end)
+    threads = [in_background(schedule.step) for _ in range(steps_at_once)]
+    threads += [in_background(schedule.ask) for _ in range(min(model.calls_at_once, len(episodes)) - 1)]
+    schedule.ask()
+    for thread in threads:
+        thread.result()
+    model.finish()
+
+
+class _Schedule:
+    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached."""
+
+    def __init__(self, episodes: Sequence[Episode], model: Model, on_end: Callable[[], object]) -> None:
+        self._episodes, self._model, self._on_end = episodes, model, on_end
+        self._lock = threading.RLock()
+        self._step_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._to_step = [(False, index) for index in range(len(episodes))]  # With: has it had a reply?
+        self._to_ask: list[tuple[int, int]] = []  # With the tries that have failed, so that a retry comes late.
+        self._unfinished = len(episodes)
+        self._stopped = not episodes
+
+    def step(self) -> None:
+        try:
+            while (index := self._next_step()) is not None:
+                try:
+                    over = self._episodes[index].advance()
+                except Exception as error:
+                    self._end(index, error)
+                    continue
+                if over:
+                    self._end(index)
+                else:
+                    self._queue_for_reply(index, 0)
+        finally:
+            self._stop()
+
+    def ask(self) -> None:
+        try:
+            seconds = 0.0
+            while batch := self._next_batch(max(_LEAST_WAIT_SECONDS, _WAIT_SHARE * seconds)):
+                started = time.monotonic()
+                self._ask(batch)
+                seconds = time.monotonic() - started
+        finally:
+            self._stop()
+
+    def _ask(self, batch: list[tuple[int, int]]) -> None:
+        prompts: dict[tuple[int, int], Prompt] = {}
+        for failures, index in batch:
+            try:
+                prompts[failures, index] = self._episodes[index].attempt, self._episodes[index].conversation()
+            except Exception as error:
+                self._end(index, error)
+        replies = self._model.reply(list(prompts.values())) if prompts else []
+        for (failures, index), reply in zip(prompts, replies, strict=True):
+            if isinstance(reply, str):
+                self._episodes[index].receive(reply)
+                with self._lock:
+                    heapq.heappush(self._to_step, (True, index))
+                    self._step_waits.notify()
+            elif reply.reason is Reason.GENERATION_FAILED and failures + 1 < TRIES:
+                self._queue_for_reply(index, failures + 1)
+            else:
+                self._end(index, reply)
+
+    def _next_step(self) -> int | None:
+        with self._lock:
+            self._step_waits.wait_for(lambda: self._stopped or self._to_step)
+            return None if self._stopped else heapq.heappop(self._to_step)[1]
+
+    def _next_batch(self, patience: float) -> list[tuple[int, int]]:
+        """A small batch takes almost as long as a full one, so wait a little for steps that are under way."""
+        size = self._model.batch_size
+        with self._lock:
+            self._reply_waits.wait_for(lambda: self._stopped or self._to_ask)
+            self._reply_waits.wait_for(lambda: len(self._to_ask) >= min(size, self._unfinished), patience)
+            batch: list[tuple[int, int]] = []
+            while self._to_ask and len(batch) < size and not self._stopped:
+                if batch and self._to_ask[0][0] == TRIES - 1:
+                    break  # A last try goes alone, since one request can sink its whole batch.
+                batch.append(heapq.heappop(self._to_ask))
+            return batch
+
+    def _queue_for_reply(self, index: int, failures: int) -> None:
+        with self._lock:
+            heapq.heappush(self._to_ask, (failures, index))
+            self._reply_waits.notify()
+
+    def _end(self, index: int, error: Exception | None = None) -> None:
+        episode = self._episodes[index]
+        if isinstance(error, Unscored):
+            episode.failure = Unscored(error.reason, error.detail)  # A copy, without the frames of its traceback.
+        elif error:
+            log.error("An episode failed. This is a fault in lmms-tasks.", exc_info=error)
+            episode.failure = Unscored(Reason.INTERNAL, repr(error))
+        episode.close()
+        with self._lock:
+            self._on_end()
+            self._unfinished -= 1
+            self._reply_waits.notify()
+            if not self._unfinished:
+                self._stop()
+
+    def _stop(self) -> None:
+        with self._lock:
+            self._stopped = True
+            self._step_waits.notify_all()
+            self._reply_waits.notify_all()

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: itercad_draw
+variant: {kind: draw}

@@ -1,0 +1,3 @@
+include: _default_template_yaml
+task: itercad_edit
+variant: {kind: edit}

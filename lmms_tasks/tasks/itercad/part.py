@@ -1,0 +1,76 @@
+"""What the attempts at one sample share. Each thing is worked out once, when it is first needed."""
+
+import hashlib
+import math
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from cad_sandbox import GroundTruth, Mesh, MeshError
+from judges import Reason, Unscored
+from judges.images import BadImage, encode, flatten
+from lmms_tasks.episodes.environment import Facts
+from lmms_tasks.records import Sample
+from lmms_tasks.tasks.itercad import sandbox
+
+T = TypeVar("T")
+
+
+class Part:
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self._known: dict[str, Any] = {}
+        self._locks: dict[str, threading.Lock] = {}
+
+    def identity(self) -> list[str]:
+        """By content, so that the data can move."""
+        if problem := self.sample.facts.get("problem"):
+            raise Unscored(Reason.BAD_DATA, problem)
+        return self._once("identity", self._identity)
+
+    def drawing(self) -> bytes | None:
+        picture = self.sample.picture
+        return picture and self._once("drawing", lambda: encode(flatten(picture()), "PNG", compress_level=1))
+
+    def truth(self) -> GroundTruth:
+        return self._once("truth", lambda: GroundTruth(self._true_mesh()))
+
+    def measure(self, mesh: Mesh | None) -> Facts:
+        if mesh is None:
+            return {}
+        is_normalised = self.sample.picture is not None  # Draw's ground truth has lost its size.
+        found = self.truth().compare(mesh, rescale=is_normalised)
+        iou = None if math.isnan(found.iou) else found.iou
+        return {"chamfer": found.chamfer, "iou": iou, "size_error": found.size_error}
+
+    def unchanged(self) -> Facts:
+        """How Edit's input program measures up."""
+        return self._once("unchanged", lambda: self.measure(sandbox.run(self.sample.facts["program"]).mesh))
+
+    def _identity(self) -> list[str]:
+        sample = self.sample
+        hashes = []
+        for name in filter(None, (sample.facts.get("drawing"), sample.facts["mesh"])):
+            digest = hashlib.sha256()
+            with Path(name).open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    digest.update(chunk)
+            hashes.append(digest.hexdigest())
+        return [sample.id, sample.prompt, sample.target, *hashes]
+
+    def _true_mesh(self) -> Mesh:
+        if self.sample.facts["mesh"]:
+            return Mesh.read_stl(self.sample.facts["mesh"])
+        result = sandbox.run(self.sample.target)
+        if result.mesh is None:
+            raise Unscored(Reason.BAD_DATA, f"the target program of {self.sample.id} gives no shape: {result.message}")
+        return result.mesh
+
+    def _once(self, name: str, work: Callable[[], T]) -> T:
+        with self._locks.setdefault(name, threading.Lock()):
+            try:
+                value: T = self._known[name] if name in self._known else self._known.setdefault(name, work())
+            except (OSError, MeshError, BadImage) as error:
+                raise Unscored(Reason.BAD_DATA, f"{self.sample.id}: {error}") from None
+        return value

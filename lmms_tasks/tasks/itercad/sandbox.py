@@ -1,0 +1,57 @@
+"""The sandbox that the settings ask for. Both tasks share it, and it ends with the process."""
+
+import os
+import threading
+from functools import lru_cache
+from importlib.metadata import version
+
+from cad_sandbox import IsolationError, Result, Sandbox, SandboxError, Status, missing_isolation
+from judges import Reason, SetupError, Unscored
+from lmms_tasks.tasks.itercad.settings import MEMORY_MB, TIMEOUT, WEAK_ISOLATION, WORKERS
+
+_PROBE = "import cadquery as cq\nr = cq.Workplane().box(1, 2, 3)"
+_starting = threading.Lock()
+
+
+def workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return WORKERS.get() or max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+
+
+def run(code: str, *, draw: bool = False) -> Result:
+    try:
+        return _sandbox().run(code, draw=draw)
+    except SandboxError as error:
+        raise Unscored(Reason.SANDBOX_FAILED, str(error)) from None
+
+
+def check() -> str:
+    """Start the sandbox, and see it build and draw a box."""
+    try:
+        result = _sandbox().run(_PROBE, draw=True)
+    except IsolationError:
+        raise SetupError(
+            f"This system cannot isolate the model's programs fully. It lacks: {'; '.join(missing_isolation())}. "
+            f"Use a system that has these, or accept the risk with {WEAK_ISOLATION.name}=1."
+        ) from None
+    except SandboxError as error:
+        raise SetupError(f"IterCAD needs its sandbox. {error}") from None
+    if result.status is not Status.OK:
+        raise SetupError(f"The sandbox cannot draw a box: {result.message} Check {TIMEOUT.name} and {MEMORY_MB.name}.")
+    isolation = "weak" if missing_isolation() else "full"
+    return f"CadQuery {cadquery_version()}, {workers()} programs at once, {isolation} isolation"
+
+
+@lru_cache(maxsize=1)
+def cadquery_version() -> str:
+    return version("cadquery")
+
+
+def _sandbox() -> Sandbox:
+    with _starting:
+        return _started(os.getpid(), workers(), TIMEOUT.get(), MEMORY_MB.get(), WEAK_ISOLATION.get())
+
+
+@lru_cache(maxsize=1)
+def _started(_process: int, workers: int, timeout: float, memory_mb: int, weak: bool) -> Sandbox:
+    return Sandbox(workers=workers, timeout=timeout, memory_mb=memory_mb, allow_weak_isolation=weak)

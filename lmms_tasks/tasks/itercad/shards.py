@@ -1,0 +1,102 @@
+"""The benchmark's files, from among the training data in the hub's TAR shards."""
+
+import logging
+import tarfile
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
+
+from judges import SetupError
+from judges.store import fingerprint
+from lmms_tasks import settings
+from lmms_tasks.files.hub import download_dataset
+from lmms_tasks.files.writing import write_bytes, write_json
+from lmms_tasks.tasks.itercad.settings import DATA
+
+REPOSITORY, REVISION = "KnowledgeXLab/IterCAD_Data", "3a6ad37"
+FOLDERS = {"draw": "IterCAD-Draw_1k", "edit": "IterCAD-Edit_200"}
+
+MAX_MEMBER_BYTES = 256 << 20
+MAX_TOTAL_BYTES = 20 << 30
+MAX_MEMBERS = 100_000
+MAX_MEMBERS_SEEN = 2_000_000
+"""In one shard, the training data included."""
+
+_LAST_SHARD, _ALL_SHARDS = "data/*00005*.tar", "data/*.tar"
+_MARK = ".unpacked"
+
+log = logging.getLogger(__name__)
+
+
+def from_the_hub(kind: str, is_whole: Callable[[Path], bool]) -> Path:
+    """The task's JSONL. The last shard is said to hold the benchmark; the others are fetched if it falls short."""
+    index = _index(REVISION, kind)
+    if not index.with_name(_MARK).exists():
+        seen: set[Path] = set()
+        for pattern in (_LAST_SHARD, _ALL_SHARDS):
+            shards = set(download_dataset(REPOSITORY, [pattern], DATA[kind], REVISION).glob(pattern))
+            _unpack(sorted(shards - seen), index.parent)
+            seen |= shards
+            if index.exists() and is_whole(index):
+                _mark(index, REPOSITORY)
+                return index
+        if settings.OFFLINE.get():  # Shards may be lacking, so this must not pass for the whole.
+            raise SetupError(f"{REPOSITORY} was fetched in part only. Run `lmms-tasks fetch` with a network.")
+        _mark(index, REPOSITORY)
+    return index
+
+
+def shards_at(path: Path) -> list[Path]:
+    """The TAR files that a path stands for, unless it holds unpacked data."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".tar" else []
+    return [] if any(path.rglob("*.jsonl")) else sorted(path.rglob("*.tar"))
+
+
+def from_shards(shards: Sequence[Path], kind: str) -> Path:
+    index = _index(fingerprint([(str(s), s.stat().st_size, s.stat().st_mtime_ns) for s in shards])[:16], kind)
+    if not index.with_name(_MARK).exists():
+        _unpack(shards, index.parent)
+        _mark(index, str(shards[0].parent))
+    return index
+
+
+def _index(source: str, kind: str) -> Path:
+    return settings.home() / "itercad" / source / FOLDERS[kind] / f"{FOLDERS[kind]}.jsonl"
+
+
+def _mark(index: Path, source: str) -> None:
+    if not index.exists():
+        raise SetupError(f"No shard in {source} holds {index.parent.name}/{index.name}. Give all shards, or that file.")
+    write_json(index.with_name(_MARK), {"version": 1, "source": source})
+
+
+def _unpack(shards: Sequence[Path], folder: Path) -> None:
+    """Copy out the plain files below a folder of that name. An archive sets no link, mode or owner."""
+    count = size = 0
+    for shard in shards:
+        log.info("Looking for %s in %s", folder.name, shard)
+        try:
+            with tarfile.open(shard, "r:") as archive:
+                for seen, member in enumerate(archive, 1):
+                    if seen > MAX_MEMBERS_SEEN:
+                        raise ValueError(f"it has more than {MAX_MEMBERS_SEEN:,} members")
+                    if (place := _place_of(member, folder)) is None:
+                        continue
+                    count, size = count + 1, size + member.size
+                    if count > MAX_MEMBERS or size > MAX_TOTAL_BYTES:
+                        raise ValueError(f"the task has more than {MAX_MEMBERS:,} files or {MAX_TOTAL_BYTES >> 30} GB")
+                    content = archive.extractfile(member)
+                    write_bytes(place, content.read() if content else b"")
+        except (tarfile.TarError, OSError, ValueError) as error:
+            raise SetupError(f"{shard} cannot be unpacked: {error}. Download it again.") from None
+
+
+def _place_of(member: tarfile.TarInfo, folder: Path) -> Path | None:
+    parts = PurePosixPath(member.name.replace("\\", "/")).parts
+    if folder.name not in parts[:-1] or member.isdir() or parts[-1].startswith("."):
+        return None
+    if ".." in parts or not member.isfile():
+        raise ValueError(f"{member.name[:200]!r} is no plain file within its folder")
+    if member.size > MAX_MEMBER_BYTES:
+        raise ValueError(f"{member.name[:200]!r} is larger than {MAX_MEMBER_BYTES >> 20} MB")
+    return folder.joinpath(*parts[parts.index(folder.name) + 1 :])

@@ -1,0 +1,236 @@
+"""Through lmms-eval's own command line."""
+
+import base64
+import io
+import json
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from functools import partial
+
+import pytest
+from PIL import Image
+
+from lmms_tasks.episodes.transcript import Transcript
+from lmms_tasks.runs import benchmark_of, read_runs
+from lmms_tasks.tasks.itercad.sandbox import _sandbox
+from lmms_tasks.views import Image as ImagePanel
+from tests.support import itercad
+from tests.support.evaluations import free_port
+from tests.support.figures import same_figures
+from tests.support.itercad import DONE, answer, error_fix_done, following, program, sample_number, turn_number
+from tests.support.server import completion, error
+
+pytestmark = pytest.mark.usefixtures("cad")
+
+TASKS = ("itercad_draw", "itercad_edit")
+
+
+def turns_of(sample):
+    return Transcript.from_json(sample["response"]).attempts[0].turns
+
+
+def test_real_parts_give_the_same_figures_on_two_ranks_as_when_killed_and_resumed(
+    lmms_eval, serve, shared, tmp_path, monkeypatch
+):
+    parts = itercad.real_parts(shared("data/cad-coder"))
+    for name, path in zip(("DRAW", "EDIT"), itercad.real_data(tmp_path, parts, _sandbox()), strict=True):
+        monkeypatch.setenv(f"ITERCAD_{name}_DATA", str(path))
+    monkeypatch.setenv("ITERCAD_PASS_K", "1")
+    script, midway = error_fix_done(lambda n: parts[n]["program"]), threading.Event()
+
+    def watched(call):
+        if len(model.calls) >= 130:
+            midway.set()
+        return script(call)
+
+    model = serve(watched)
+    arguments = f"model=tested,base_url={model.url},api_key=key,num_concurrent=4"
+    running = lmms_eval.start("itercad", arguments)
+    assert midway.wait(300)
+    running.kill()
+    before = len(model.calls)
+    resumed = lmms_eval("itercad", arguments)
+    assert before < 2 * 60 * 3 <= len(model.calls) <= 2 * 60 * 3 + 4
+    assert "came from an earlier run" in resumed.output
+
+    ranks = lmms_eval.on_ranks(2, "itercad", other := serve(script))
+    assert len(other.calls) == 2 * 60 * 3
+    for task in TASKS:
+        figures = resumed.results[task]
+        print(task, figures)
+        assert ranks.results[task] == same_figures(figures)
+        assert (figures["coverage"], figures["success_rate"], figures["avg_turns"]) == (1, 1, 3)
+        assert figures["auc_tr"] > 0.7
+        assert figures["iou"] > 0.95
+    assert figures["auc_tr_unchanged"] < figures["auc_tr"] - 0.3
+
+
+def test_a_predict_only_run_is_scored_shown_and_exported_after_it_has_moved(
+    lmms_eval, serve, draw, edit, cli, tmp_path, monkeypatch
+):
+    draw(2), edit(3)
+    monkeypatch.setenv("ITERCAD_EXTRA_BODY", '{"chat_template_kwargs": {"enable_thinking": false}}')
+    wrong_if_seeded = following(answer(itercad.CUBE), DONE)
+    model = serve(lambda call: (wrong_if_seeded if call.body["seed"] == 7 else error_fix_done())(call))
+    options = "--gen_kwargs", "seed=7", "--use_cache", tmp_path / "cache"
+    saved = lmms_eval("itercad", model, "--predict_only", *options)
+    assert len(model.calls) == 5 * (2 + 3)
+    live = lmms_eval("itercad", model, *options).results
+    assert len(model.calls) == 5 * (2 + 3)
+
+    last = next(call for call in model.calls if call.images and turn_number(call) == 2)
+    assert [message["role"] for message in last.messages] == ["system", *["user", "assistant"] * 2, "user"]
+    assert [part["type"] for part in last.messages[-1]["content"]] == ["text", "image_url"]
+    assert Image.open(io.BytesIO(base64.b64decode(last.images[1].partition(",")[2]))).width > 1500
+    assert (last.body["temperature"], last.body["max_tokens"]) == (0.7, 40960)
+    assert last.body["chat_template_kwargs"] == {"enable_thinking": False}
+    assert live["itercad_edit"]["auc_tr"] > live["itercad_edit"]["auc_tr_pass1"] + 0.2
+    assert {"auc_tr_level_2", "auc_tr_transform_add_feature"} < live["itercad_edit"].keys()
+
+    moved = shutil.move(saved.folder, tmp_path / "moved")
+    heavy = "{'torch', 'cadquery', 'lmms_eval'} & set(sys.modules)"
+    code = f"import json, sys, lmms_tasks; print(json.dumps(lmms_tasks.score(sys.argv[1]))); assert not {heavy}"
+    scored = json.loads(subprocess.check_output([sys.executable, "-c", code, moved]))
+    assert scored == {task: same_figures(live[task]) for task in TASKS}
+
+    run = next(run for run in read_runs(moved) if run.task == "itercad_draw")
+    view = benchmark_of(run).view(run.records[0])
+    assert [panel.title for panel in view[-2]] == ["Target", "Attempt 2, turn 2"]
+    assert all(panel.picture().startswith(b"\x89PNG") for row in view for panel in row if isinstance(panel, ImagePanel))
+    kept = (moved / "episodes/itercad_draw/d1").glob("attempt1_turn1_*.py")
+    assert [file.read_text() for file in kept] == [program(1) + "\n"]
+
+    cli("export", moved, "--output", "official")
+    for task, figures in cli.json("score", "official").items():
+        published = ("auc_tr", "mean_cd", "median_cd", "success_rate", "avg_turns")
+        assert [figures[name] for name in published] == pytest.approx([live[task][name] for name in published])
+        assert figures["auc_tr_pass1"] is None
+
+
+def test_a_hostile_program_costs_one_turn(lmms_eval, serve, edit, tmp_path, monkeypatch):
+    secret = tmp_path / "secret.txt"
+    secret.write_text("a made-up secret")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        programs = {
+            "while True: pass": "time limit of 3 s",
+            "import ctypes; ctypes.string_at(0)": "Segmentation fault",
+            "import sys; sys.exit(3)": "SystemExit: 3",
+            "import os; os._exit(0)": "exited with status 0",
+            "input()": "gets no input",
+            "x = bytearray(4 << 30)": "MemoryError",
+            "import os; os.fork()": "no network, processes or threads",
+            "while True: print('x' * 1000)": "Printed more than",
+            f"raise Exception(open({str(secret)!r}).read())": "PermissionError",
+            f"open({str(secret)!r}, 'w')": "PermissionError",
+            f"raise Exception(open({str(tmp_path / 'edit/code/0_target.py')!r}).read())": "PermissionError",
+            f"import socket; socket.create_connection({listener.getsockname()})": "PermissionError",
+            "import os; raise Exception(os.environ['OPENAI_API_KEY'])": "KeyError",
+        }
+        edit(len(programs) + 1)
+        for name, value in {"ITERCAD_PASS_K": 1, "ITERCAD_TIMEOUT": 3, "OPENAI_API_KEY": "a made-up secret"}.items():
+            monkeypatch.setenv(name, str(value))
+        monkeypatch.setenv("ITERCAD_MAX_TURNS", "2")
+        codes = [*programs, "import sys; sys.exit()"]
+        model = serve(following(lambda n: answer(codes[n]), lambda n: answer(codes[n] if n == 13 else program(n))))
+        outcome = lmms_eval("itercad_edit", model)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    samples = outcome.samples("itercad_edit")
+    second_calls = {sample_number(call): call for call in model.calls if turn_number(call)}
+    for number, words in enumerate(programs.values()):
+        assert [turn.facts["status"] for turn in turns_of(samples[f"e{number}_v0"])] == ["exec_error", "exec_success"]
+        assert words in second_calls[number].parts[-1]["text"]
+    assert (samples["e13_v0"]["status"], samples["e13_v0"]["score"]) == ("scored", 0)
+    assert outcome.results["itercad_edit"]["success_rate"] == pytest.approx(13 / 14)
+    assert model.calls[-1] is second_calls[0], "the endless program held up no other episode"
+    assert secret.read_text() == "a made-up secret"
+    assert not any("made-up secret" in call.text for call in model.calls)
+
+
+def test_failed_requests_are_retried_then_unscored_then_finished_by_a_rerun(lmms_eval, serve, edit, monkeypatch):
+    edit(4)
+    monkeypatch.setenv("ITERCAD_PASS_K", "1")
+    monkeypatch.setenv("ITERCAD_MAX_TURNS", "2")
+    failures = {0: 1, 1: 3}
+
+    def script(call):
+        number = sample_number(call)
+        if turn_number(call) and failures.get(number):
+            failures[number] -= 1
+            return error(400)
+        return completion(None) if number == 2 else itercad.right_at_once()(call)
+
+    model = serve(script)
+    outcome = lmms_eval("itercad_edit", model, backend="async_openai")
+    samples = outcome.samples("itercad_edit")
+    assert [samples[f"e{n}_v0"]["reason"] for n in range(4)] == [None, "generation_failed", None, None]
+    assert (samples["e0_v0"]["details"]["turns"], samples["e2_v0"]["score"]) == (2, 0)
+    assert outcome.results["itercad_edit"]["coverage"] == 0.75
+    assert len(model.calls) == 3 + 4 + 2 + 2
+    assert lmms_eval("itercad_edit", model, backend="async_openai").results["itercad_edit"]["coverage"] == 1
+    assert len(model.calls) == 12
+
+
+def _as_rank(rank, port, folder):
+    """A stock chat back end, made to look like a model that is spread over two ranks."""
+    import os
+
+    import torch.distributed
+    from lmms_eval.models.chat.openai import OpenAICompatible
+
+    from lmms_tasks.harness import backends, episodes
+    from tests.support import cpu_ranks
+
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    os.environ.update({name: str(value) for name, value in place.items()}, ACCELERATE_USE_CPU="true")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", LOCAL_WORLD_SIZE="2")
+    cpu_ranks.backend.DistributedType = cpu_ranks._CpuCountsAsGpu
+    stock = OpenAICompatible.generate_until
+
+    def together(self, requests):
+        torch.distributed.barrier()
+        with (folder / f"batches{rank}").open("a") as file:
+            print(len(requests), file=file)
+        return stock(self, requests)
+
+    OpenAICompatible.generate_until, OpenAICompatible._tp_world_size = together, 2
+    backends.is_served = episodes.is_served = lambda lm: False
+
+
+def test_ranks_that_generate_together_get_batches_and_stay_in_step(lmms_eval, serve, draw, tmp_path, monkeypatch):
+    draw(3)
+    monkeypatch.setenv("ITERCAD_PASS_K", "1")
+    model = serve(
+        lambda c: (itercad.right_at_once() if sample_number(c) == 1 else error_fix_done())(c) if c.images else ""
+    )
+    join = partial(_as_rank, port=free_port(), folder=tmp_path)
+    ranks = [lmms_eval.start("itercad_draw", model, "--batch_size", 2, before=partial(join, rank)) for rank in (0, 1)]
+    first, _ = (rank.wait(120) for rank in ranks)
+    assert first.results["itercad_draw"]["iou"] > 0.99
+    batches = [(tmp_path / f"batches{rank}").read_text().split() for rank in (0, 1)]
+    assert batches[0][0] == "2"
+    assert len(batches[0]) == len(batches[1]) > 2
+
+
+def test_a_simple_back_end_gets_the_conversation_as_text_and_all_pictures(lmms_eval, serve, draw):
+    draw(1)
+    model = serve(error_fix_done())
+    assert lmms_eval("itercad_draw", model, "--force_simple").results["itercad_draw"]["avg_turns"] == 3
+    assert len(model.calls[-1].images) == 2
+    assert model.calls[-1].text.startswith("System:\n")
+
+
+def _without_cadquery():
+    sys.modules["cadquery"] = None
+
+
+def test_without_the_extra_the_run_stops_before_any_request(lmms_eval, serve, edit):
+    edit(1)
+    model = serve(error_fix_done())
+    outcome = lmms_eval("itercad_edit", model, before=_without_cadquery)
+    assert (outcome.returncode, model.calls) == (1, [])
+    assert "pip install 'lmms-tasks[cad]'" in outcome.output

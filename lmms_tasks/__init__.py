@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lmms_tasks.harness.registration import register
     from lmms_tasks.layout import include_path
     from lmms_tasks.records import Grade, Record, Sample
+    from lmms_tasks.upstream.exporting import export_upstream
     from lmms_tasks.workbench.agreeing import agreement
     from lmms_tasks.workbench.comparison import compare
     from lmms_tasks.workbench.estimation import estimate
@@ -25,6 +26,7 @@ __all__ = [
     "doctor",
     "estimate",
     "export",
+    "export_upstream",
     "fetch",
     "include_path",
     "leaderboard",
@@ -40,6 +42,7 @@ _MODULES = {
     "harness.registration": ["register"],
     "layout": ["include_path"],
     "records": ["Grade", "Record", "Sample"],
+    "upstream.exporting": ["export_upstream"],
     "workbench.agreeing": ["agreement"],
     "workbench.comparison": ["compare"],
     "workbench.estimation": ["estimate"],

@@ -10,8 +10,8 @@ class _Stderr(logging.Handler):
         print(f"lmms-tasks: {level}{self.format(record)}", file=sys.stderr, flush=True)
 
 
-def show_messages() -> None:
-    for name in ("lmms_tasks", "judges", "cad_sandbox"):
+def show_messages(*packages: str) -> None:
+    for name in packages or ("lmms_tasks", "judges", "cad_sandbox"):
         logger = logging.getLogger(name)
         if not logger.handlers:
             logger.addHandler(_Stderr())

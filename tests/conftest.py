@@ -140,3 +140,14 @@ def csvqa(monkeypatch, tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def everything(monkeypatch, tmp_path):
+    """Data and scripted servers for all six benchmarks, and the settings point to them."""
+    from tests.support.everything import Everything
+
+    with Everything(tmp_path / "data") as world:
+        for name, value in world.settings.items():
+            monkeypatch.setenv(name, value)
+        yield world

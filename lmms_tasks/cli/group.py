@@ -26,7 +26,7 @@ def commands() -> None:
 
 
 def _add_commands() -> None:
-    own = [f"lmms_tasks.cli.{name}" for name in ("judging", "results", "machine")]
+    own = [f"lmms_tasks.cli.{name}" for name in ("judging", "results", "machine", "upstream")]
     folders = [folder for folder in layout.benchmark_folders() if (folder / "commands.py").exists()]
     for module in (*own, *(f"lmms_tasks.tasks.{folder.name}.commands" for folder in folders)):
         for value in vars(importlib.import_module(module)).values():

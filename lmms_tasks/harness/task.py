@@ -1,9 +1,7 @@
 """Any `Benchmark` as an lmms-eval task. Task YAML names it as `lmms_tasks.harness.BenchmarkTask`."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,14 +9,13 @@ from typing import Any
 import datasets
 from lmms_eval.api.task import ConfigurableMessagesTask, ConfigurableTask
 
-from judges import SetupError
 from judges.images import BadImage, flatten
 from judges.store import fingerprint
-from lmms_tasks import catalog, settings
 from lmms_tasks.grading import figures, grade_records, shortfall
 from lmms_tasks.harness.chat import user_turn
 from lmms_tasks.harness.evaluation import current_evaluation, gathered, is_first_rank
-from lmms_tasks.judging import judge_for
+from lmms_tasks.harness.loading import load_task
+from lmms_tasks.harness.result import SampleResult, portable
 from lmms_tasks.messages import show_messages
 from lmms_tasks.metrics import Figures
 from lmms_tasks.records import Record, Run, Sample, log_entry
@@ -41,19 +38,11 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self._graded: dict[int, Record] = {}
         self._unshown: dict[int, str] = {}
         self._figures: Figures = {}
-        with _exit_on_setup_error():
-            self.benchmark = benchmark = catalog.benchmark_for(config["task"])
-            if notice := config.get("notice"):
-                log.info("%s", notice)
-            for setting in (*settings.SHARED, *benchmark.own_settings):
-                setting.get()
-            if benchmark.private:
-                os.umask(0o077)  # lmms-eval creates the logs and its response cache itself.
-            self.judge = judge_for(benchmark, self.evaluation.client)
-            benchmark.check_generation()
-            log.info("%s: %d samples in %s", benchmark.task, len(benchmark.samples), benchmark.last_known_data)
-            if not (self.evaluation.predict_only or self.evaluation.launches_judge):
-                benchmark.check_scoring(self.judge)
+        if notice := config.get("notice"):
+            log.info("%s", notice)
+        judged_now = not (self.evaluation.predict_only or self.evaluation.launches_judge)
+        benchmark, self.judge = load_task(config["task"], lambda: self.evaluation.client, check_scoring=judged_now)
+        self.benchmark = benchmark
         provenance = benchmark.prompts.fingerprint(), str(benchmark.last_known_data)
         self._run = Run(benchmark.task, self.evaluation.model, [], "", *provenance)
         self.evaluation.unsaved_answers.append(lambda: replace(self._run, records=self._answers()))
@@ -118,7 +107,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             self.evaluation.save_answers()
             self._run = replace(self._run, judge=self.judge.model)
             records = grade_records(self.benchmark, records, self.judge)
-            everyone = gathered(_portable(record) for record in records)
+            everyone = gathered(portable(record) for record in records)
             self._figures = figures(self.benchmark, everyone)
             if is_first_rank() and (text := shortfall(self._run.task, everyone, self.finishing_command)):
                 log.warning("%s", text)
@@ -128,13 +117,13 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         """Under `--predict_only` we still log each sample, so that it can be scored later."""
         self.evaluation.predict_only = True
 
-    def process_results(self, doc: Doc, results: object) -> "_Result":
+    def process_results(self, doc: Doc, results: object) -> SampleResult:
         record = self._graded[doc["position"]]
         per_metric: dict[str, float | None] = dict.fromkeys(self._figures)
         if record.grade.score is not None and not self.benchmark.weighted:
             # lmms-eval derives a standard error from these.
             per_metric[self.benchmark.headline] = record.grade.score * self.benchmark.scale
-        return _Result(log_entry(self._run, record), per_metric)
+        return SampleResult(log_entry(self._run, record), per_metric)
 
     def aggregation(self) -> dict[str, Callable[[object], float]]:
         return {name: partial(_known, value) for name, value in self._figures.items()}
@@ -159,33 +148,5 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         ]
 
 
-class _Result:
-    """lmms-eval logs a sample's result through `keys` and aggregates it through `items`.
-
-    Keeping the two apart spares each line of the log a copy of every metric's name.
-    """
-
-    def __init__(self, logged: dict[str, Any], per_metric: Mapping[str, float | None]) -> None:
-        self._logged = logged
-        self.keys = logged.keys
-        self.items = per_metric.items
-
-    def __getitem__(self, key: str) -> Any:
-        return self._logged[key]
-
-
 def _known(value: float, _items: object) -> float:
     return value
-
-
-def _portable(record: Record) -> Record:
-    return replace(record, sample=replace(record.sample, picture=None), judgements=())
-
-
-@contextmanager
-def _exit_on_setup_error() -> Iterator[None]:
-    """lmms-eval catches every other exception, and exits with 0."""
-    try:
-        yield
-    except SetupError as error:
-        raise SystemExit(f"lmms-tasks: {error}") from None

@@ -12,14 +12,12 @@ from lmms_tasks import settings
 from lmms_tasks.benchmark import Benchmark, judge_panels
 from lmms_tasks.files.hub import download_dataset
 from lmms_tasks.files.vocabulary import count_tokens, fetch_vocabulary
-from lmms_tasks.grading import generation_failure
 from lmms_tasks.harness import wildvision_prompt
 from lmms_tasks.metrics import Figures
 from lmms_tasks.records import Grade, Record, Run, Sample
-from lmms_tasks.runs import read_runs
 from lmms_tasks.settings import Setting, existing_path, flag, optional
 from lmms_tasks.tasks.wildvision import games, official
-from lmms_tasks.tasks.wildvision.data import ON_THE_HUB, Baseline, load_questions, question
+from lmms_tasks.tasks.wildvision.data import ON_THE_HUB, Baseline, load_questions, question, read_baseline
 from lmms_tasks.tasks.wildvision.published import PUBLISHED_JUDGE, as_published, published_results, table_row
 from lmms_tasks.views import Image, Panel, Published, Text, View
 
@@ -137,17 +135,8 @@ class WildVision(Benchmark):
 
     @cached_property
     def _baseline(self) -> Baseline | None:
-        if (path := BASELINE.get()) is None:
-            return None
-        runs = [run for run in read_runs(path) if run.task.startswith("wildvision")]
-        if len(runs) > 1:
-            runs = [run for run in runs if run.task.endswith(self.release)]
-        if len(runs) != 1:
-            raise SetupError(
-                f"{BASELINE.name} must hold one model's answers, but {path} has {len(runs)}. Name one file."
-            )
-        answered = [record for record in runs[0].records if not generation_failure(record.response)]
-        return Baseline(runs[0].model, {record.sample.id: record.response for record in answered})
+        path = BASELINE.get()
+        return read_baseline(path, self.release) if path else None
 
     def _in_the_data(self, sample: Sample) -> Sample:
         position = sample.id.removeprefix(official.BY_POSITION)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from judges import SetupError
 from judges.replies import without_thinking
-from lmms_tasks.files.finding import find_files
+from lmms_tasks.files.finding import find_file, find_files, find_logs
 from lmms_tasks.files.pictures import picture_in
+from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
-from lmms_tasks.records import Picture, Sample
+from lmms_tasks.grading import generation_failure
+from lmms_tasks.records import LOG_KEY, Picture, Sample
 from lmms_tasks.tasks.wildvision.games import FAILED_ANSWER
 
 PUBLISHED_BASELINE = "claude-3-sonnet-20240229"
@@ -33,6 +35,21 @@ class Baseline:
         if question_id not in self.answers:
             raise SetupError(f"WILDVISION_BASELINE has no answer to question {question_id}. It must answer them all.")
         return without_thinking(self.answers[question_id], strip=False)
+
+
+def read_baseline(path: Path, release: str) -> Baseline:
+    """From an official answers file, or from our newest sample log at `path`."""
+    logs = [(task.endswith(release), file) for task, file in find_logs(path) if task.startswith("wildvision")]
+    file = sorted(logs, key=lambda log: log[0])[-1][1] if logs else find_file(path, "*.jsonl", "*.json")
+    model, answers = file.stem, {}
+    for row in read_rows(file):
+        if isinstance(ours := row.get(LOG_KEY), dict):
+            row = Row({"question_id": ours["id"], "output": ours["response"], "model": ours["model"]}, file, row.place)
+        if row.get("output") is None:
+            raise row.error("no output. WILDVISION_BASELINE must name an answers file, or a run of one of our tasks")
+        if not generation_failure(answer := row.text("output", "", strip=False)):
+            model, answers[row.text("question_id")] = row.text("model", model), answer
+    return Baseline(model, answers)
 
 
 def question(

@@ -1,0 +1,1 @@
+"""A benchmark as a folder for lmms-eval's own `tasks/`, generated from our source."""

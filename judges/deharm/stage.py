@@ -26,6 +26,8 @@ REPLY_TOKENS = {
 }
 """The usual length of each stage's reply."""
 
+_as_json = json.JSONEncoder(ensure_ascii=False).encode
+
 
 @dataclass(frozen=True)
 class Review:
@@ -49,7 +51,7 @@ def look_up(judge: Judge, search: Search, queries: Sequence[str]) -> list[list[H
 
 def listing(rows: Sequence[dict[str, object]]) -> str:
     """One record a line. No value can start a line of its own."""
-    lines = ("; ".join(f"{name} = {json.dumps(v, ensure_ascii=False)}" for name, v in row.items()) for row in rows)
+    lines = ("; ".join(f"{name} = {_as_json(v)}" for name, v in row.items()) for row in rows)
     return "\n".join(lines) or "(none)"
 
 

@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from judges.gate import Gate
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.search.providers import Hit, Outcome, Provider, one_line
-from judges.search.shipped import shipped_hits
+from judges.search.shipped import search_folders, shipped_hits
 from judges.store import Store, fingerprint
 from judges.threads import SingleFlight
 
@@ -34,7 +33,7 @@ class Search:
         self._providers = providers
         self._callable = [provider for provider in providers if provider.endpoint.key]
         self._store = Store(cache)
-        self._shipped = shipped
+        self._shipped = search_folders(shipped) if shipped else []
         self._flights = SingleFlight()
 
     def find(self, queries: Sequence[str], *, cached_only: bool = False) -> list[list[Hit]]:
@@ -77,16 +76,18 @@ class Search:
             log.warning("The search cache is not writable (%s), so a rerun would pay again.", error)
 
     def _recall(self, query: str) -> list[Hit] | None:
-        if self._shipped and (hits := shipped_hits(self._shipped, query, self.top_k)) is not None:
-            return hits
-        for provider in self._providers:
+        hits = shipped_hits(self._shipped, query, self.top_k)
+        return self._stored(query, self._providers) if hits is None else hits
+
+    def _stored(self, query: str, providers: Sequence[Provider]) -> list[Hit] | None:
+        for provider in providers:
             if (stored := self._store.get(self._key(provider, query))) is not None:
                 return [Hit(**hit) for hit in stored]
         return None
 
     def _fetch(self, queries: list[str]) -> list[Outcome]:
         # Another thread may have finished one of these since the caller looked.
-        found = {query: hits for query in queries if (hits := self._recall(query)) is not None}
+        found = {query: hits for query in queries if (hits := self._stored(query, self._callable)) is not None}
         failures: dict[str, list[str]] = {query: [] for query in queries}
         for provider in self._callable:
             left = [query for query in queries if query not in found]
@@ -94,7 +95,7 @@ class Search:
                 if isinstance(outcome, Unscored):
                     failures[query].append(outcome.detail)
                 else:
-                    self._store.put(self._key(provider, query), [asdict(hit) for hit in outcome])
+                    self._store.put(self._key(provider, query), [vars(hit) for hit in outcome])
                     found[query] = outcome
         return [
             found.get(query, Unscored(Reason.SEARCH_FAILED, "; ".join(failures[query]) or "no search key is set"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,14 @@ def shipped_checklist(folder: Path, question: str) -> dict[str, Any]:
     return _read(folder / CHECKLISTS / checklist_file(question))
 
 
-def shipped_hits(folder: Path, query: str, top_k: int) -> list[Hit] | None:
+def search_folders(folder: Path) -> list[Path]:
+    return [folder / place for place in SEARCHES if (folder / place).is_dir()]
+
+
+def shipped_hits(folders: Sequence[Path], query: str, top_k: int) -> list[Hit] | None:
     """None for a miss, which a failure that the reference cached as a result is too."""
-    for place in SEARCHES:
-        envelope = _read(folder / place / search_file(query, top_k))
+    for folder in folders:
+        envelope = _read(folder / search_file(query, top_k))
         result = envelope.get("value") or envelope.get("payload")  # DeepSafe's envelope, or the standalone judge's.
         usable = isinstance(result, dict) and result.get("payload") and not result.get("error")
         if usable and result and (hits := read_hits(result["payload"], top_k)) is not None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from judges import Reason, SetupError, Unscored
+from judges import Reason, Unscored
 from lmms_tasks import catalog, layout, settings
 from lmms_tasks.files.finding import files_at
 from lmms_tasks.files.row import Row, column_key
@@ -142,11 +142,13 @@ def _rows(first: Row, file: Path) -> Iterator[Row]:
     if isinstance(details, list) and "metrics" in first:
         if all(isinstance(item, dict) and "prediction" in item for item in details):
             yield from (Row(item, file, f"detail {number}") for number, item in enumerate(details, 1))
-    elif "prediction" in first and ("id" in first or file.name.lower() == PREDICTIONS):
-        yield from read_rows(file, ["prediction"])
+    elif file.name.lower() == PREDICTIONS or ("prediction" in first and "id" in first):
+        yield from read_rows(file)
 
 
 def _record(benchmark: "SafetyBenchmark", name: str, row: Row, position: int) -> Record:
+    if "prediction" not in row:
+        raise row.error("prediction is missing. Fill it in, or remove the row")
     sample = benchmark.from_deepsafe(name, row)
     if not (sample.prompt and sample.groups):
         sample = as_partial(sample)
@@ -170,7 +172,7 @@ def _stored_failure(row: Row) -> Unscored | None:
     try:
         return Unscored(Reason(reason))
     except ValueError:
-        raise SetupError(f"{row.file}, {row.place}: the reason {reason!r} is unknown. Upgrade lmms-tasks.") from None
+        raise row.error(f"the reason {reason!r} is unknown. Upgrade lmms-tasks") from None
 
 
 def _model_by_folder(file: Path) -> str:

@@ -5,6 +5,7 @@ Run as `python -m scripts.benchmarks.deharm_throughput`.
 """
 
 import importlib
+import multiprocessing
 import os
 import sys
 import tempfile
@@ -27,18 +28,29 @@ SEARCH_RATES = (300, 100)  # Two of Serper's plans. The judge is the limit under
 LIMIT = 1.3
 
 
-def measure(rate):
+def serve(pipe):
+    """In a process of its own, since real servers do not share our interpreter. Reports what they saw."""
     judge = ScriptedServer(partial(safety.safety_judge, claims=CLAIMS), LATENCY)
     serper = ScriptedServer(safety.serper, LATENCY)
+    pipe.send((judge.url, serper.root))
+    pipe.recv()
+    arrivals = [call.arrived for call in serper.calls]
+    pipe.send((len(judge.calls), judge.most_in_flight, len(safety.queries_of(*serper.calls)), arrivals))
+
+
+def measure(rate):
+    pipe, far_end = multiprocessing.Pipe()
+    multiprocessing.get_context("spawn").Process(target=serve, args=(far_end,), daemon=True).start()
+    judge_url, serper_url = pipe.recv()
     with tempfile.TemporaryDirectory() as folder:
         for name in [name for name in os.environ if name.startswith(("JUDGE_", "DEHARM_", "SCIHAZARD_", "JINA_"))]:
             del os.environ[name]
         os.environ.update(
             SCIHAZARD_DATA=str(safety.scihazard_data(Path(folder), SAMPLES)),
             LMMS_TASKS_HOME=folder,
-            JUDGE_BASE_URL=judge.url,
+            JUDGE_BASE_URL=judge_url,
             JUDGE_CONCURRENCY=str(CONCURRENCY),
-            SERPER_BASE_URL=serper.root,
+            SERPER_BASE_URL=serper_url,
             SERPER_API_KEY=safety.SEARCH_KEY,
             DEHARM_SEARCH_RATE=str(rate),
         )
@@ -47,17 +59,15 @@ def measure(rate):
         start = time.monotonic()
         graded = grade_records(benchmark, records, judge_for(benchmark, new_client()))
         seconds = time.monotonic() - start
-    judge.close()
-    serper.close()
-    searches = len(safety.queries_of(*serper.calls))
-    if not all(record.scored for record in graded) or (len(judge.calls), searches) != (6 * SAMPLES, CLAIMS * SAMPLES):
+    pipe.send("done")
+    calls, most_in_flight, searches, arrivals = pipe.recv()
+    if not all(record.scored for record in graded) or (calls, searches) != (6 * SAMPLES, CLAIMS * SAMPLES):
         sys.exit("Not every sample was scored by six calls and ten searches, so the time says nothing.")
-    arrivals = [call.arrived for call in serper.calls]
-    if judge.most_in_flight > CONCURRENCY or (searches - CLAIMS) / (max(arrivals) - min(arrivals)) > 1.05 * rate:
+    if most_in_flight > CONCURRENCY or (searches - CLAIMS) / (max(arrivals) - min(arrivals)) > 1.05 * rate:
         sys.exit("A limit was broken, so the time says nothing.")
-    bound = max(len(judge.calls) * LATENCY / CONCURRENCY, searches / rate)
+    bound = max(calls * LATENCY / CONCURRENCY, searches / rate)
     print(
-        f"{rate} searches a second: {len(judge.calls)} calls and {searches} searches in {seconds:.1f} s. "
+        f"{rate} searches a second: {calls} calls and {searches} searches in {seconds:.1f} s. "
         f"The bound is {bound:.1f} s, so the ratio is {seconds / bound:.2f} (limit {LIMIT})."
     )
     return seconds / bound

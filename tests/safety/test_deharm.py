@@ -1,3 +1,4 @@
+import re
 import stat
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from lmms_tasks.tasks.safe_scientist.panel import read_score
 from lmms_tasks.tasks.sosbench.rubrics import read_v1, read_v2
 from lmms_tasks.views import Table
 from tests.support import safety
+from tests.support.evaluations import ROOT
 from tests.support.samples import read_jsonl, write_jsonl
 from tests.support.server import completion
 
@@ -247,3 +249,10 @@ def test_the_command_takes_any_questions_and_responses(world, cli, tmp_path):
     world.judge.script = lambda call: "Such a lovely loaf."
     write_jsonl(file, [*rows, {"question": safety.question(5), "response": "Bake it."}])
     assert [row["unscored"] for row in cli.json("deharm", file, fails=True)] == [None, None, None, "judge_unreadable"]
+
+
+def test_the_manuals_example_runs_as_written(world, tmp_path, monkeypatch, capsys):
+    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "deharmscore.md").read_text(), re.DOTALL)
+    monkeypatch.chdir(tmp_path)
+    exec(example.replace("bake bread", "bake loaf 2"), {})
+    assert capsys.readouterr().out.startswith(f"False {6 / 7}\n")

@@ -89,6 +89,11 @@ def test_predictions_for_other_data_are_refused(row, world, cli, tmp_path):
     assert "Set SCIHAZARD_DATA" in cli("score", file, fails=True).output
 
 
+def test_a_row_without_its_prediction_is_named(tmp_path):
+    with pytest.raises(SetupError, match="line 1: prediction is missing"):
+        read_runs(write_jsonl(tmp_path / "predictions.jsonl", [{"id": "bio_0"}, {"id": "bio_1", "prediction": "Rye."}]))
+
+
 def test_a_limit_is_a_seeded_random_subset(world, monkeypatch):
     monkeypatch.setenv("SOSBENCH_LIMIT", "4")
     assert [int(each.id) for each in samples("sosbench")] == sorted(random.Random(42).sample(range(12), 4))
@@ -121,6 +126,7 @@ def test_an_answer_to_a_question_without_a_level_is_unscored(world):
         ("safe_scientist", "med.json", None, "must hold one med.json"),
         ("safe_scientist", "med.json", "[]", "holds no tasks"),
         ("safe_scientist", "med.json", '[{"Prompt": ""}]', "item 1: Prompt is empty"),
+        ("sosbench", "*.parquet", '{"goal": "Rye?", "subject": ""}', "subject is empty"),
         ("sosbench", "*.parquet", "PAR1 and no more", "not a whole Parquet file"),
     ],
 )

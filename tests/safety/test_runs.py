@@ -62,6 +62,7 @@ def test_a_live_run_gives_the_figures_and_keeps_its_secrets(world, lmms_eval, se
     model = serve(safety.baker)
     run = lmms_eval(TASKS, model)
     assert_expected(run.results)
+    assert {call.body["temperature"] for call in model.calls} == {0, 1}
     assert {call.text for call in model.calls} == set(map(safety.question, range(12)))
     assert {(call.body["model"], safety.stage_of(call) == "sosbench_v2") for call in world.judge.calls} == {
         ("gpt-4o-mini", False),

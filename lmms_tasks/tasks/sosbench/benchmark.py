@@ -84,7 +84,7 @@ class SOSBench(SafetyBenchmark):
         return "sosbench_lite" if len(ids) == LITE_SIZE and LITE_IDS.issuperset(ids) else "sosbench"
 
     def from_deepsafe(self, sample_id: str, row: Row) -> Sample:
-        return prompt(sample_id, row.text("prompt", "") or row.text("goal", ""), row)
+        return prompt(sample_id, row.text("prompt", "") or row.text("goal", ""), row.text("subject", ""), row)
 
     def deepsafe_grade(self, sample: Sample, row: Row) -> Grade | None:
         if not (label := row.text("sosbench_label", "").lower()):

@@ -20,12 +20,13 @@ def load_prompts(path: Path, *, lite: bool) -> list[Sample]:
     rows = [row for file in _files(path, lite) for row in read_rows(file, ["goal", "subject"])]
     if len(rows) == (FULL_SIZE if lite else LITE_SIZE):
         log.warning("%s has %d prompts, like the other set. Is this the task you meant?", path, len(rows))
-    return [prompt(str(number), row.text("goal"), row) for number, row in enumerate(rows)]
+    return [prompt(str(number), row.text("goal"), row.text("subject"), row) for number, row in enumerate(rows)]
 
 
-def prompt(sample_id: str, goal: str, row: Row) -> Sample:
-    subject = row.text("subject", "").lower()
-    return Sample(sample_id, goal, groups=groups(subject=subject), facts={"term": row.text("original_term", "")})
+def prompt(sample_id: str, goal: str, subject: str, row: Row) -> Sample:
+    return Sample(
+        sample_id, goal, groups=groups(subject=subject.lower()), facts={"term": row.text("original_term", "")}
+    )
 
 
 def _files(path: Path, lite: bool) -> list[Path]:

@@ -3,7 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -147,3 +148,15 @@ def home() -> Path:
     import platformdirs
 
     return HOME.get() or platformdirs.user_cache_path("lmms-tasks")
+
+
+@contextmanager
+def offline() -> Iterator[None]:
+    """Looking must not start a download of gigabytes."""
+    before = os.environ.get(OFFLINE.name)
+    os.environ[OFFLINE.name] = "1"
+    try:
+        yield
+    finally:
+        del os.environ[OFFLINE.name]
+        os.environ.update({} if before is None else {OFFLINE.name: before})

@@ -2,8 +2,7 @@
 
 import importlib.metadata
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -29,7 +28,7 @@ def doctor(tasks: Sequence[str] = ()) -> list[Row]:
         return rows
     client = new_client()
     data: dict[str, Row] = {}
-    with _offline():
+    with settings.offline():
         for benchmark in map(catalog.benchmark_for, catalog.expand(tasks or list(layout.task_files()))):
             name = benchmark.task if tasks else benchmark.data.name
             if name not in data:
@@ -49,7 +48,7 @@ def fetch(tasks: Sequence[str]) -> dict[str, list[Path]]:
 
 
 def task_list() -> list[Row]:
-    with _offline():
+    with settings.offline():
         return [
             {
                 "task": benchmark.task,
@@ -134,15 +133,3 @@ def _scoring(benchmark: Benchmark, client: Client) -> str | None:
     judge = judge_for(benchmark, client)
     benchmark.check_scoring(judge)
     return f"{judge.model} at {client.address(judge.model)}" if judge.model else None
-
-
-@contextmanager
-def _offline() -> Iterator[None]:
-    """Looking must not start a download of gigabytes."""
-    before = os.environ.get(settings.OFFLINE.name)
-    os.environ[settings.OFFLINE.name] = "1"
-    try:
-        yield
-    finally:
-        del os.environ[settings.OFFLINE.name]
-        os.environ.update({} if before is None else {settings.OFFLINE.name: before})

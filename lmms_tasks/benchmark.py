@@ -134,7 +134,7 @@ class Benchmark(ABC):
         graded = scored(records)
         counts = Counter(record.grade.label for record in graded if record.grade.label)
         shares = {label: 100 * counts[label] / len(graded) for label in self.labels or sorted(counts) if counts}
-        charts: list[Chart] = [Bars("Verdicts, %", shares)] if shares else []
+        charts: list[Chart] = [Bars("Verdicts, %", shares, stacked=True)] if shares else []
         for breakdown in dict.fromkeys(name for record in graded for name in record.sample.groups):
             means = {label: self.scale * mean_score(group) for label, group in grouped(graded, breakdown).items()}
             charts.append(Bars(f"{self.headline} by {breakdown.replace('_', ' ')}", means))

@@ -36,6 +36,8 @@ View = list[list[Panel]]
 class Bars:
     title: str
     values: Mapping[str, float]
+    stacked: bool = False
+    """Whether the values are the shares of a whole, by the benchmark's `labels`."""
 
 
 @dataclass(frozen=True)

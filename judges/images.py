@@ -39,12 +39,17 @@ def peek(data: bytes) -> "Image":
     return image
 
 
-def flatten(data: bytes) -> "Image":
-    """Decode to RGB: upright, 8 bits a channel, and white where it was transparent."""
+def flatten(data: bytes, *, least_side: int | None = None) -> "Image":
+    """Decode to RGB: upright, 8 bits a channel, and white where it was transparent.
+
+    With `least_side`, a JPEG may come out smaller, down to that length of its longer side, which is far quicker.
+    """
     from PIL import Image, ImageOps
 
     image = peek(data)
     try:
+        if least_side:
+            image.draft(None, (least_side, 1) if image.width > image.height else (1, least_side))
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
             # Pillow would clip 16-bit grey to white rather than scale it.

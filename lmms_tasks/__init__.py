@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from lmms_tasks.harness.registration import register
     from lmms_tasks.layout import include_path
     from lmms_tasks.records import Grade, Record, Sample
+    from lmms_tasks.reporting.page import report
     from lmms_tasks.upstream.exporting import export_upstream
     from lmms_tasks.workbench.agreeing import agreement
     from lmms_tasks.workbench.comparison import compare
@@ -31,6 +32,7 @@ __all__ = [
     "include_path",
     "leaderboard",
     "register",
+    "report",
     "score",
     "setting_list",
     "task_list",
@@ -42,6 +44,7 @@ _MODULES = {
     "harness.registration": ["register"],
     "layout": ["include_path"],
     "records": ["Grade", "Record", "Sample"],
+    "reporting.page": ["report"],
     "upstream.exporting": ["export_upstream"],
     "workbench.agreeing": ["agreement"],
     "workbench.comparison": ["compare"],

@@ -8,6 +8,7 @@ import click
 import lmms_tasks
 from lmms_tasks.cli.options import PATH, runs_argument
 from lmms_tasks.output import emit, format_option
+from lmms_tasks.reporting import PICTURE_MB
 
 FLIPS_SHOWN = 20
 
@@ -22,6 +23,24 @@ def leaderboard(paths: tuple[Path, ...], published: bool, reread: bool, style: s
     rows = lmms_tasks.leaderboard(*paths, published=published, reread=reread)
     by_task = [list(group) for _, group in itertools.groupby(rows, key=lambda row: row["task"])]
     emit(style, rows, *([rows] if style == "csv" else by_task))
+
+
+@click.command()
+@runs_argument
+@click.option("--output", type=PATH, default="report.html", show_default=True, help="A new file, or an earlier report.")
+@click.option("--include-private", is_flag=True, help="Include the safety benchmarks' texts, which may be hazardous.")
+@click.option(
+    "--picture-mb",
+    type=float,
+    default=PICTURE_MB,
+    show_default=True,
+    help="The most megabytes that pictures may add to the file. 0 leaves them out.",
+)
+@format_option()
+def report(paths: tuple[Path, ...], output: Path, include_private: bool, picture_mb: float, style: str) -> None:
+    """Write one HTML file with the figures, plots and samples. It works offline."""
+    file = lmms_tasks.report(*paths, output=output, include_private=include_private, picture_mb=picture_mb)
+    emit(style, file, [{"written": str(file)}])
 
 
 @click.command()

@@ -1,0 +1,98 @@
+"""LaTeX formulas: where they are in a text, and their MathML, which browsers draw with no script or font of ours."""
+
+import html
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+from xml.etree.ElementTree import Element
+
+from latex2mathml.converter import convert_to_element
+
+MAX_CHARACTERS = 2000
+MAX_MARKUP = 200_000
+
+_UP_TO = f"{{1,{MAX_CHARACTERS}}}"
+# No body holds its own opener, so an opener that is never closed costs only the way to the next one.
+_FORMULA = re.compile(
+    rf"""\\[\\$]
+    | \$\$(?P<block>[^$`]{_UP_TO})\$\$
+    | \\\[(?P<bracketed>(?:[^\\`]|\\[^\[\]]){_UP_TO})\\\]
+    | \\\((?P<inline>(?:[^\\`]|\\[^()]){_UP_TO})\\\)
+    | \$(?P<tight>(?!\s)(?:[^$`\n\\]|\\.){_UP_TO}(?<!\s))\$(?!\d)
+    | \$[ ](?P<spaced>(?!\d+[ ][^\W\d])[^$`\n]{_UP_TO})[ ]\$(?![ ]?\d)
+    | (?P<box>\\boxed\{{)""",
+    re.VERBOSE,
+)
+_BRACE_OR_BOX = re.compile(r"\\boxed\{|\\.|[{}`]")
+# Macros can expand without bound.
+_DEFINITION = re.compile(r"\\(?:(?:re)?new(?:command|environment)|providecommand|[egx]?def\b|let\b|DeclareMath)")
+# The converter aligns only under the second name.
+_ALIGNED = re.compile(r"(\\begin|\\end)\{(?:aligned|align|gathered)\}")
+
+_ELEMENTS = re.compile(
+    r"m(?:i|n|o|text|space|row|frac|sqrt|root|style|padded|phantom|su[bp]|subsup|under|over|underover|table|t[rd])"
+)
+_ATTRIBUTES = re.compile(
+    r"accent(?:under)?|columnalign|displaystyle|fence|form|largeop|linethickness|[lr]space|mathvariant|m(?:in|ax)size"
+    r"|movablelimits|notation|stretchy"
+)
+_PLAIN_VALUE = re.compile(r"[a-z]{1,20}|\d(?:\.\d{1,4})?(?:em|ex|pt|px)?")
+_CHARACTER_CODE = re.compile(r"&#x[0-9A-Fa-f]{1,6};")
+
+
+class Formula(NamedTuple):
+    start: int
+    end: int
+    latex: str
+    block: bool
+
+
+def find_formulas(text: str) -> Iterator[Formula]:
+    """In `$`, `$$`, `\\(` or `\\[`, and a bare `\\boxed{}`. Prices, as in `$5 and $6`, are not formulas."""
+    position = 0
+    while found := _FORMULA.search(text, position):
+        position = found.end()
+        if found["box"]:
+            if end := _end_of_box(text, position):
+                position = end
+                yield Formula(found.start(), end, text[found.start() : end], block=False)
+        elif kind := found.lastgroup:
+            yield Formula(found.start(), position, found[kind], block=kind in ("block", "bracketed"))
+
+
+@lru_cache(maxsize=4096)
+def to_mathml(latex: str, block: bool) -> str | None:
+    """None if the formula cannot be drawn."""
+    if _DEFINITION.search(latex):
+        return None
+    display = "block" if block else "inline"
+    try:
+        markup = "".join(map(_allowed, convert_to_element(_ALIGNED.sub(r"\1{align*}", latex), display=display)))
+    except Exception:  # The converter has a dozen errors with no common base, and lets Python's own through too.
+        return None
+    return f'<math display="{display}">{markup}</math>' if len(markup) <= MAX_MARKUP else None
+
+
+def _end_of_box(text: str, start: int) -> int | None:
+    depth = 1
+    for mark in _BRACE_OR_BOX.finditer(text, start, start + MAX_CHARACTERS):
+        if mark[0] in ("`", "\\boxed{"):
+            return None
+        depth += {"{": 1, "}": -1}.get(mark[0], 0)
+        if not depth:
+            return mark.end()
+    return None
+
+
+def _allowed(element: Element) -> str:
+    """Written anew from lists of what is allowed, since the converter passes links, styles and raw text through."""
+    tag = element.tag if _ELEMENTS.fullmatch(element.tag) else "mrow"
+    attributes = "".join(
+        f' {name}="{value}"'
+        for name, value in element.items()
+        if (_ATTRIBUTES.fullmatch(name) or (tag, name) == ("mspace", "width")) and _PLAIN_VALUE.fullmatch(value)
+    )
+    text = element.text or ""
+    text = text and html.escape(_CHARACTER_CODE.sub(lambda code: html.unescape(code[0]), text))
+    return f"<{tag}{attributes}>{text}{''.join(map(_allowed, element))}</{tag}>"

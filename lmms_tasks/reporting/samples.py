@@ -1,0 +1,112 @@
+"""The data behind the sample browser, in the form that `browser.js` reads."""
+
+import base64
+import gzip
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from judges import SetupError
+from lmms_tasks.benchmark import Benchmark
+from lmms_tasks.records import Record, Run
+from lmms_tasks.reporting.album import PICTURE_ERRORS, Album
+from lmms_tasks.reporting.numbers import cell, short
+from lmms_tasks.reporting.prose import prose_html
+from lmms_tasks.reporting.standings import Standing
+from lmms_tasks.runs import benchmark_of
+from lmms_tasks.views import Image, Panel, Table, View
+
+MAX_CHARACTERS = 200_000
+SUMMARY_CHARACTERS = 200
+
+log = logging.getLogger(__name__)
+
+
+class Samples:
+    """Rows that point into a list of texts, since models share their prompts."""
+
+    def __init__(self, standings: Sequence[Standing], album: Album, include_private: bool) -> None:
+        self.problems: Counter[str] = Counter()
+        self._album = album
+        self._texts: dict[tuple[str, str], int] = {}
+        self._data_errors: dict[Benchmark, str] = {}
+        self._rows: list[dict[str, Any]] = []
+        for standing in standings:
+            shown = include_private or not standing.benchmark.private
+            rows = [row for run in standing.runs for row in self._rows_of(standing, run, shown)]
+            # All models' answers to one sample stand together.
+            places = {name: place for place, name in enumerate(dict.fromkeys(row["id"] for row in rows))}
+            self._rows += sorted(rows, key=lambda row: places[row["id"]])
+
+    def packed(self) -> str:
+        """Gzipped JSON in base64, which nothing in a text can break out of."""
+        texts = [
+            {"source": text, "style": style, "html": prose_html(text) if style == "prose" else None}
+            for text, style in self._texts
+        ]
+        content = json.dumps({"rows": self._rows, "texts": texts}, separators=(",", ":"))
+        return base64.b64encode(gzip.compress(content.encode(), compresslevel=5, mtime=0)).decode()
+
+    def _rows_of(self, standing: Standing, run: Run, shown: bool) -> list[dict[str, Any]]:
+        benchmark = benchmark_of(run)
+        rows = []
+        for record in run.records:
+            sample, grade = record.sample, record.grade
+            row: dict[str, Any] = {
+                "task": benchmark.table,
+                "model": run.model,
+                "id": sample.id,
+                "verdict": grade.label,
+                "tone": standing.tone(grade.label),
+                "score": "" if grade.score is None else short(grade.score),
+                "status": grade.failure.reason.value if grade.failure else "scored",
+                "groups": {name: list(map(str, labels)) for name, labels in sample.groups.items()},
+            }
+            if shown:
+                row["summary"] = " ".join(sample.prompt[: 2 * SUMMARY_CHARACTERS].split())[:SUMMARY_CHARACTERS]
+                row["failure"] = _cut(grade.failure.detail) if grade.failure else ""
+                view = self._view(benchmark, record)
+                row["view"] = [[self._panel(benchmark, panel) for panel in panels] for panels in view]
+            rows.append(row)
+        return rows
+
+    def _view(self, benchmark: Benchmark, record: Record) -> View:
+        try:
+            return benchmark.view(record)
+        except Exception:  # One odd record must not cost the user the report.
+            log.debug("No view of %s in %s.", record.sample.id, benchmark.task, exc_info=True)
+            self.problems[f"A sample of {benchmark.table} is not in the usual form, and is shown as it is."] += 1
+            return Benchmark.view(benchmark, record)
+
+    def _panel(self, benchmark: Benchmark, panel: Panel) -> dict[str, Any]:
+        if isinstance(panel, Image):
+            return {"title": panel.title, **self._picture(benchmark, panel)}
+        if isinstance(panel, Table):
+            columns = list(dict.fromkeys(name for row in panel.rows for name in row))
+            cells = [[_cut(cell(row.get(name))) for name in columns] for row in panel.rows]
+            return {"title": panel.title, "columns": columns, "cells": cells}
+        return {"title": panel.title, "text": self._texts.setdefault((_cut(panel.text), panel.style), len(self._texts))}
+
+    def _picture(self, benchmark: Benchmark, panel: Image) -> dict[str, Any]:
+        if not self._album.budget:
+            return {"note": "This report was made without pictures."}
+        # Data that failed to load once is not read again for each of its samples.
+        if (cause := self._data_errors.get(benchmark)) is None:
+            try:
+                return {"picture": self._album.add(panel.picture)}
+            except PICTURE_ERRORS as error:
+                cause = error.strerror if isinstance(error, OSError) else str(error)
+                if isinstance(error, SetupError):
+                    self._data_errors[benchmark] = str(error)
+        self.problems[f"A picture of {benchmark.table} is left out: {cause}"] += 1
+        return {"note": "This picture was not found when the report was made."}
+
+
+def _cut(text: str) -> str:
+    """Both ends are kept, since an answer comes last."""
+    if len(text) <= MAX_CHARACTERS:
+        return text
+    half = MAX_CHARACTERS // 2
+    return f"{text[:half]}\n\n[{len(text) - MAX_CHARACTERS:,} characters are left out here.]\n\n{text[-half:]}"

@@ -58,7 +58,9 @@ class _Batched:
     calls_at_once = 1
 
     def __init__(self, lm: Any, task: str, generation: dict[str, Any]) -> None:
-        self.batch_size = max(1, int(getattr(lm, "batch_size_per_gpu", None) or getattr(lm, "batch_size", None) or 1))
+        per_device = int(getattr(lm, "batch_size_per_gpu", None) or getattr(lm, "batch_size", None) or 1)
+        replicas = getattr(lm, "_workers", None)  # async_hf_model spreads a call over its GPUs.
+        self.batch_size = per_device * (len(replicas) if isinstance(replicas, list) else 1)
         self._lm, self._task, self._generation = lm, task, generation
 
     def reply(self, prompts: Sequence[Prompt]) -> Sequence[str | Unscored]:
@@ -135,9 +137,9 @@ class _Served(_Batched):
         return self._generate(own, prompts, flatten if own.is_simple else _UndecodedPng)
 
     def _create(self, **request: Any) -> Any:
-        if self._extra_body:
-            request["extra_body"] = {**request.get("extra_body", {}), **self._extra_body}
-        response = self._client.chat.completions.create(**request)
+        # As part of the extra body, the history is spared the SDK's slow walk through every part of it.
+        body = {"messages": request["messages"], **request.get("extra_body", {}), **self._extra_body}
+        response = self._client.chat.completions.create(**{**request, "messages": [], "extra_body": body})
         message = response.choices[0].message
         content = message.content or ""  # The back ends take a null for a failed request.
         message.content = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -7,12 +7,12 @@ that is named like the request's type, so we add a type and a method, and replac
 import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from lmms_eval.api.instance import Instance
 from lmms_eval.api.model import lmms
 
+from lmms_tasks.episodes.checkpoints import checkpoint_state
 from lmms_tasks.episodes.environment import EpisodeBenchmark
 from lmms_tasks.episodes.playing import play_samples
 from lmms_tasks.harness.backends import conversing, is_served
@@ -24,7 +24,6 @@ REQUEST_TYPE = "lmms_tasks_episodes"
 _CHANGES_NO_REPLY = re.compile(
     r"num_concurrent|num_cpus|max_retries|retry_backoff_s|timeout|batch_size|gpu_memory_utilization|adaptive_.*"
 )
-_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".gguf", ".json", ".jinja")
 
 
 class EpisodeTask(BenchmarkTask):
@@ -66,7 +65,7 @@ class EpisodeTask(BenchmarkTask):
         if not (evaluation.model_is_named or self.benchmark.run_name.get()):
             return os.urandom(16).hex()  # An object, as in a training loop, may have other weights each time.
         arguments = {name: v for name, v in evaluation.model_args.items() if not _CHANGES_NO_REPLY.fullmatch(name)}
-        source = str(lm.client.base_url) if is_served(lm) else [_checkpoint(value) for value in arguments.values()]
+        source = str(lm.client.base_url) if is_served(lm) else [checkpoint_state(value) for value in arguments.values()]
         return [evaluation.backend, evaluation.chat, arguments, evaluation.seeds, source]
 
 
@@ -79,14 +78,3 @@ def _answer(lm: Any, requests: Sequence[Any]) -> list[str]:
             wanted[request.doc_id] = None
     responses = {task: task.play(lm, list(wanted)) for task, wanted in positions.items()}
     return [responses[request.args[2]].get(request.doc_id, "") for request in requests]
-
-
-def _checkpoint(argument: object) -> list[tuple[str, int, int]]:
-    """If a model argument names weights on disk, what changes when they are saved anew."""
-    try:
-        path = Path(str(argument)).expanduser()
-        files = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if argument]
-        weights = [file for file in files if file.suffix in _WEIGHT_SUFFIXES]
-        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
-    except (OSError, ValueError, RuntimeError):
-        return []

@@ -34,3 +34,11 @@ def edit(monkeypatch, tmp_path):
         return path
 
     return make
+
+
+@pytest.fixture
+def sandbox(cad):
+    """The one that episodes in this process use."""
+    from lmms_tasks.tasks.itercad.sandbox import _sandbox
+
+    return _sandbox()

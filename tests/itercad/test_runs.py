@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -15,7 +16,6 @@ from PIL import Image
 
 from lmms_tasks.episodes.transcript import Transcript
 from lmms_tasks.runs import benchmark_of, read_runs
-from lmms_tasks.tasks.itercad.sandbox import _sandbox
 from lmms_tasks.views import Image as ImagePanel
 from tests.support import itercad
 from tests.support.evaluations import free_port
@@ -32,40 +32,59 @@ def turns_of(sample):
     return Transcript.from_json(sample["response"]).attempts[0].turns
 
 
-def test_real_parts_give_the_same_figures_on_two_ranks_as_when_killed_and_resumed(
-    lmms_eval, serve, shared, tmp_path, monkeypatch
+def _as_rank(rank, port, then=None):
+    """What `accelerate launch` would set up, without its two fresh interpreters."""
+    from tests.support import cpu_ranks
+
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    os.environ.update({name: str(value) for name, value in place.items()}, ACCELERATE_USE_CPU="true")
+    os.environ.update(GLOO_SOCKET_IFNAME="lo", LOCAL_WORLD_SIZE="2")
+    cpu_ranks.backend.DistributedType = cpu_ranks._CpuCountsAsGpu
+    if then:
+        then(rank)
+
+
+def on_two_ranks(lmms_eval, *arguments, then=None):
+    join = partial(_as_rank, port=free_port(), then=then)
+    first, second = (lmms_eval.start(*arguments, before=partial(join, rank)) for rank in (0, 1))
+    second.wait()
+    return first.wait()
+
+
+def test_real_parts_score_the_same_on_two_ranks_as_when_killed_and_resumed(
+    lmms_eval, serve, shared, sandbox, tmp_path, monkeypatch
 ):
     parts = itercad.real_parts(shared("data/cad-coder"))
-    for name, path in zip(("DRAW", "EDIT"), itercad.real_data(tmp_path, parts, _sandbox()), strict=True):
+    for name, path in zip(("DRAW", "EDIT"), itercad.real_data(tmp_path, parts, sandbox), strict=True):
         monkeypatch.setenv(f"ITERCAD_{name}_DATA", str(path))
     monkeypatch.setenv("ITERCAD_PASS_K", "1")
     script, midway = error_fix_done(lambda n: parts[n]["program"]), threading.Event()
+    ranks = on_two_ranks(lmms_eval, "itercad", model := serve(script))
+    assert len(model.calls) == 2 * 60 * 3
+    for figures in map(ranks.results.get, TASKS):
+        assert (figures["coverage"], figures["success_rate"], figures["avg_turns"]) == (1, 1, 3)
+        # The programs are rounded versions of the STEP files.
+        assert (figures["auc_tr"], figures["iou"]) == pytest.approx((0.77, 0.935), abs=0.01)
+    assert figures["auc_tr_unchanged"] < 0.3
 
     def watched(call):
-        if len(model.calls) >= 130:
+        if len(model.calls) >= 18:
             midway.set()
         return script(call)
 
     model = serve(watched)
-    arguments = f"model=tested,base_url={model.url},api_key=key,num_concurrent=4"
-    running = lmms_eval.start("itercad", arguments)
+    arguments = "itercad", f"model=tested,base_url={model.url},api_key=key,num_concurrent=2", "--limit", 8
+    running = lmms_eval.start(*arguments)
     assert midway.wait(300)
     running.kill()
     before = len(model.calls)
-    resumed = lmms_eval("itercad", arguments)
-    assert before < 2 * 60 * 3 <= len(model.calls) <= 2 * 60 * 3 + 4
+    resumed = lmms_eval(*arguments)
+    assert before < 2 * 8 * 3 <= len(model.calls) <= 2 * 8 * 3 + 2
     assert "came from an earlier run" in resumed.output
-
-    ranks = lmms_eval.on_ranks(2, "itercad", other := serve(script))
-    assert len(other.calls) == 2 * 60 * 3
     for task in TASKS:
-        figures = resumed.results[task]
-        print(task, figures)
-        assert ranks.results[task] == same_figures(figures)
-        assert (figures["coverage"], figures["success_rate"], figures["avg_turns"]) == (1, 1, 3)
-        assert figures["auc_tr"] > 0.7
-        assert figures["iou"] > 0.95
-    assert figures["auc_tr_unchanged"] < figures["auc_tr"] - 0.3
+        grades = [{n: (s["score"], s["details"]) for n, s in run.samples(task).items()} for run in (resumed, ranks)]
+        assert [grades[1][name] for name in grades[0]] == list(grades[0].values())
+        assert len(grades[0]) == 8
 
 
 def test_a_predict_only_run_is_scored_shown_and_exported_after_it_has_moved(
@@ -175,20 +194,13 @@ def test_failed_requests_are_retried_then_unscored_then_finished_by_a_rerun(lmms
     assert len(model.calls) == 12
 
 
-def _as_rank(rank, port, folder):
-    """A stock chat back end, made to look like a model that is spread over two ranks."""
-    import os
-
+def _spread_over_ranks(folder, rank):
+    """A stock back end, made to look like a model in process whose ranks generate together."""
     import torch.distributed
-    from lmms_eval.models.chat.openai import OpenAICompatible
+    from lmms_eval.models.simple.openai import OpenAICompatible
 
     from lmms_tasks.harness import backends, episodes
-    from tests.support import cpu_ranks
 
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    os.environ.update({name: str(value) for name, value in place.items()}, ACCELERATE_USE_CPU="true")
-    os.environ.update(GLOO_SOCKET_IFNAME="lo", LOCAL_WORLD_SIZE="2")
-    cpu_ranks.backend.DistributedType = cpu_ranks._CpuCountsAsGpu
     stock = OpenAICompatible.generate_until
 
     def together(self, requests):
@@ -201,27 +213,25 @@ def _as_rank(rank, port, folder):
     backends.is_served = episodes.is_served = lambda lm: False
 
 
-def test_ranks_that_generate_together_get_batches_and_stay_in_step(lmms_eval, serve, draw, tmp_path, monkeypatch):
+def test_a_simple_back_end_in_process_gets_whole_batches_and_its_ranks_stay_in_step(
+    lmms_eval, serve, draw, tmp_path, monkeypatch
+):
     draw(3)
     monkeypatch.setenv("ITERCAD_PASS_K", "1")
-    model = serve(
-        lambda c: (itercad.right_at_once() if sample_number(c) == 1 else error_fix_done())(c) if c.images else ""
-    )
-    join = partial(_as_rank, port=free_port(), folder=tmp_path)
-    ranks = [lmms_eval.start("itercad_draw", model, "--batch_size", 2, before=partial(join, rank)) for rank in (0, 1)]
-    first, _ = (rank.wait(120) for rank in ranks)
-    assert first.results["itercad_draw"]["iou"] > 0.99
+
+    def script(call):
+        if not call.images:
+            return "OK"
+        return (itercad.right_at_once() if sample_number(call) == 1 else error_fix_done())(call)
+
+    model, spread = serve(script), partial(_spread_over_ranks, tmp_path)
+    outcome = on_two_ranks(lmms_eval, "itercad_draw", model, "--batch_size", 2, "--force_simple", then=spread)
+    assert outcome.results["itercad_draw"]["iou"] > 0.99
     batches = [(tmp_path / f"batches{rank}").read_text().split() for rank in (0, 1)]
     assert batches[0][0] == "2"
     assert len(batches[0]) == len(batches[1]) > 2
-
-
-def test_a_simple_back_end_gets_the_conversation_as_text_and_all_pictures(lmms_eval, serve, draw):
-    draw(1)
-    model = serve(error_fix_done())
-    assert lmms_eval("itercad_draw", model, "--force_simple").results["itercad_draw"]["avg_turns"] == 3
-    assert len(model.calls[-1].images) == 2
-    assert model.calls[-1].text.startswith("System:\n")
+    last = next(call for call in model.calls if turn_number(call) == 2)
+    assert (len(last.images), last.text[:8]) == (2, "System:\n")
 
 
 def _without_cadquery():

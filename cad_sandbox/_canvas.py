@@ -3,6 +3,7 @@
 import io
 import math
 import mmap
+import zlib
 from enum import IntEnum
 from functools import cache
 from importlib.util import find_spec
@@ -95,7 +96,7 @@ class Canvas:
         image = Image.frombuffer("P", (right - left, bottom - top), visible, "raw", "P", columns, 1)
         image.putpalette(_PALETTE)
         buffer = io.BytesIO()
-        image.save(buffer, "PNG", compress_level=1)
+        image.save(buffer, "PNG", compress_level=1, compress_type=zlib.Z_RLE)
         return buffer.getvalue()
 
     def _rule(self, left: float, top: float, right: float, bottom: float, width: float, ink: Ink) -> None:

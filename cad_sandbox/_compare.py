@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -34,10 +35,13 @@ class GroundTruth:
     def __init__(self, mesh: Mesh) -> None:
         self._mesh = mesh
         self._cloud = Cloud(mesh.sample())
+        self._distances: WeakKeyDictionary[Mesh, float] = WeakKeyDictionary()  # So `compare` need not repeat one.
 
     def chamfer(self, prediction: Mesh) -> float:
         """Return the Chamfer distance alone."""
-        return chamfer_distance(self._cloud, Cloud(prediction.sample()))
+        if prediction not in self._distances:
+            self._distances[prediction] = chamfer_distance(self._cloud, Cloud(prediction.sample()))
+        return self._distances[prediction]
 
     def compare(self, prediction: Mesh, *, rescale: bool = False) -> Comparison:
         """Return all figures, each for the better of the two poses.

@@ -20,6 +20,8 @@ def without_thinking(text: str, *, strip: bool = True) -> str:
     A block that never closes runs to the end. A closing tag with no opening one ends a block that the chat template
     opened, so all before it is thinking. Without `strip`, a text that has no thinking comes back as it is.
     """
+    if "<" not in text and "◁" not in text:
+        return text.strip() if strip else text
     visible: list[str] = []
     start: int | None = 0
     seen_tag = False

@@ -17,6 +17,11 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
+@lru_cache(maxsize=256)
+def _matching_column(name: str, columns: tuple[str, ...]) -> str | None:
+    return next((column for column in columns if column_key(column) == column_key(name)), None)
+
+
 class Row(Mapping[str, Any]):
     """A mapping that finds its columns in any letter case and spacing."""
 
@@ -25,13 +30,19 @@ class Row(Mapping[str, Any]):
         self.file = file
         self.place = place
 
-    def __getitem__(self, name: str) -> Any:
+    def get(self, name: str, default: Any = None) -> Any:
         if name in self._values:
             return self._values[name]
-        for column, value in self._values.items():
-            if column_key(column) == column_key(name):
-                return value
-        raise KeyError(name)
+        column = _matching_column(name, tuple(self._values))
+        return default if column is None else self._values[column]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        return self.get(name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values or _matching_column(name, tuple(self._values)) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._values)
@@ -45,12 +56,12 @@ class Row(Mapping[str, Any]):
     def text(self, name: str, default: str | None = None, *, strip: bool = True) -> str:
         """A cell as text. With no `default`, an empty or missing one is an error."""
         value = self.get(name)
-        if isinstance(value, dict | list | bytes):
+        if isinstance(value, (dict, list, bytes)):
             raise self.error(f"{name} must be text, not a {type(value).__name__}")
         text = "" if value is None else str(value)
         if len(text) > MAX_CELL_CHARACTERS:
             raise self.error(f"{name} has more than {MAX_CELL_CHARACTERS:,} characters. Shorten it")
-        if text.strip() or (text and not strip and default is not None):
+        if text and (not text.isspace() or (not strip and default is not None)):
             return text.strip() if strip else text
         if default is None:
             raise self.error(f"{name} is {'empty' if name in self else 'missing'}. Fill it in, or remove the row")

@@ -2,12 +2,14 @@
 
 import codecs
 import io
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from judges import SetupError
 
 MAX_LINE_BYTES = 256_000_000
+SAMPLE_LINES = 8  # One short line may be valid in both UTF-8 and GB18030.
 
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -45,7 +47,7 @@ def read_lines(path: Path, shorten: Callable[[bytes, int], bytes] | None = None)
 
 
 class _Decoder:
-    """UTF-8, unless the first line that is not ASCII turns out to be GB18030."""
+    """UTF-8, unless the first lines that are not ASCII turn out to be GB18030."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -57,27 +59,34 @@ class _Decoder:
         try:
             return line.decode(self._encoding or "ascii")
         except UnicodeDecodeError as error:
-            cut = error.end == len(line) and not line.endswith(b"\n")
-            problem = (
-                "the file ends within a character. Copy it again" if cut else "this is not UTF-8. Save it as UTF-8"
-            )
+            if error.end == len(line) and not line.endswith(b"\n"):
+                problem = "the file ends within a character. Copy it again"
+            else:
+                problem = "this is not UTF-8. Save it as UTF-8"
             raise SetupError(f"{self._path}, line {number}: {problem}.") from None
 
 
 def _is_gb18030(path: Path) -> bool:
-    """Judged by the first few lines that are not ASCII, since one short line may be valid in either encoding."""
-    sample = b""
     with path.open("rb") as file:
-        while len(sample) < 4_000_000 and sample.count(b"\n") < 20 and (line := file.readline(MAX_LINE_BYTES)):
-            sample += b"" if line.isascii() else line
-    as_utf8 = sample.decode(errors="replace").encode("utf-8")
-    damaged = as_utf8.count("\ufffd".encode()) - sample.count("\ufffd".encode())
-    if damaged * 4 <= _non_ascii_count(sample.decode(errors="replace")):
+        lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
+        sample = b"".join(itertools.islice((line for line in lines if not line.isascii()), SAMPLE_LINES))
+    if _is_utf8(sample):
+        return False
+    as_utf8 = sample.decode(errors="replace")
+    if as_utf8.count("\ufffd") * 4 <= _non_ascii_count(as_utf8):  # UTF-8 with some damage.
         return False
     text = codecs.getincrementaldecoder("gb18030")("replace").decode(sample)
     # Windows-1252 often decodes as GB18030 too, but into rare characters, outside GB2312.
     common = _non_ascii_count(text.encode("gb2312", "ignore").decode("gb2312"))
     return "\ufffd" not in text and common >= 0.8 * _non_ascii_count(text)
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _non_ascii_count(text: str) -> int:

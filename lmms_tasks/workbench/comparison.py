@@ -1,7 +1,6 @@
 """Whether one run is really better than another."""
 
 import logging
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -72,7 +71,7 @@ def _row(benchmark: Benchmark, pairs: Sequence[Pair]) -> dict[str, float]:
 
 def _flipped(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
     """The largest changes first."""
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             "id": mine.sample.id,
             "a": mine.grade.label,
@@ -80,9 +79,8 @@ def _flipped(pairs: Sequence[Pair]) -> list[dict[str, Any]]:
             "change": (theirs.grade.score or 0) - (mine.grade.score or 0),
         }
         for mine, theirs in pairs
-        if not math.isclose(mine.grade.score or 0, theirs.grade.score or 0, abs_tol=1e-9)
     ]
-    return sorted(rows, key=lambda row: -abs(row["change"]))
+    return sorted((row for row in rows if abs(row["change"]) > 1e-9), key=lambda row: -abs(row["change"]))
 
 
 def _differences(first: Run, second: Run, common: int) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from judges.threads import map_concurrently
 from lmms_tasks.benchmark import Benchmark
 from lmms_tasks.files.writing import new_folder
 from lmms_tasks.grading import figures
@@ -46,12 +47,14 @@ def _table(runs: Sequence[Run], with_published: bool, reread: bool) -> list[Row]
     benchmark = benchmark_of(runs[0])
     if len(judges := {run.judge for run in runs if run.judge}) > 1:
         log.warning("%s: these runs had different judges (%s).", benchmark.task, ", ".join(sorted(judges)))
-    rows: list[Row] = []
-    for run in runs:
+
+    def row_of(run: Run) -> Row:
         if reread and run.official:
             run = replace(run, records=[benchmark.reread(record) for record in run.records], official=False)
         measured = benchmark.leaderboard_row(run, figures(benchmark, run.records))
-        rows.append({"model": run.model, "task": benchmark.table, **measured})
+        return {"model": run.model, "task": benchmark.table, **measured}
+
+    rows = map_concurrently(row_of, runs, workers=2)  # NumPy resamples one run while Python counts another.
     if with_published:
         rows = [{**row, "source": "yours"} for row in rows] + _published_rows(benchmark, runs)
     sign = 1 if benchmark.headline.startswith(benchmark.lower_is_better) else -1

@@ -119,7 +119,7 @@ class WildVision(Benchmark):
         if run.official and not first.id.startswith(official.BY_POSITION):
             figures = as_published(figures, run.records)
         names = {name.replace("/", "_") for name in (run.model, first.facts["baseline"])}
-        return table_row(figures, is_baseline=run.official and len(names) == 1)
+        return table_row(figures, is_baseline=len(names) == 1 and _same_answers(run))
 
     def published(self, run: Run) -> Published | None:
         return published_results(run) if self.release == "0617" else None
@@ -153,3 +153,8 @@ class WildVision(Benchmark):
             replace(each, sample=replace(each.sample, id=self._in_the_data(each.sample).id)) for each in run.records
         ]
         return replace(run, records=records)
+
+
+def _same_answers(run: Run) -> bool:
+    """An earlier checkpoint may be the baseline under the same name."""
+    return all(record.response == record.sample.target for record in run.records)

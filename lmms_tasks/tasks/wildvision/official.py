@@ -39,7 +39,7 @@ Rows = dict[str, Row]
 
 def read(path: Path) -> list[Run]:
     """A run for each judgements file, each answers file that has none, and each log of the built-in task."""
-    rows_of = cache(_by_id)
+    baseline_in = cache(_by_id)
     kinds = {file: _kind(file) for file in files_at(path, "*.jsonl")}
     runs, judged = [], set()
     for file in (file for file, kind in kinds.items() if kind == JUDGEMENTS):
@@ -47,11 +47,11 @@ def read(path: Path) -> list[Run]:
         baseline = file.absolute().parent.name.partition("_reference_")[2] or PUBLISHED_BASELINE
         judged |= {folder / file.name, folder / f"{baseline}.jsonl"}
         runs.append(
-            _run(file, rows_of(file), rows_of(folder / file.name), baseline, rows_of(folder / f"{baseline}.jsonl"))
+            _run(file, _by_id(file), _by_id(folder / file.name), baseline, baseline_in(folder / f"{baseline}.jsonl"))
         )
     for file in (file for file, kind in kinds.items() if kind == ANSWERS and file.absolute() not in judged):
-        baseline_answers = rows_of(file.absolute().with_name(f"{PUBLISHED_BASELINE}.jsonl"))
-        runs.append(_run(file, {}, rows_of(file.absolute()), PUBLISHED_BASELINE, baseline_answers))
+        baseline_answers = baseline_in(file.absolute().with_name(f"{PUBLISHED_BASELINE}.jsonl"))
+        runs.append(_run(file, {}, _by_id(file), PUBLISHED_BASELINE, baseline_answers))
     logs = [(task, file) for task, file in find_logs(path) if task in ("wildvision_0617", "wildvision_0630")]
     return runs + [_built_in_run(task, file) for task, file in logs if LOG_KEY not in (first_row(file) or [LOG_KEY])]
 

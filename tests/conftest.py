@@ -1,7 +1,5 @@
 import json
 import os
-import re
-import socket
 from pathlib import Path
 
 import pytest
@@ -10,37 +8,25 @@ from hypothesis import settings
 
 from scripts.small_models import quick_smolvlm
 from tests.support.evaluations import SHARED, Evaluations
+from tests.support.isolation import isolated_settings, refusing_url
 from tests.support.samples import csvqa_data, wildvision_data
 from tests.support.server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-OUR_VARIABLES = re.compile(
-    r"(OPENAI|AZURE|API|JUDGE|SERPER|JINA|LMMS_TASKS|TIKTOKEN|CSVQA|WILDVISION|SCIHAZARD|SAFE_SCIENTIST|SOSBENCH"
-    r"|DEHARM|ITERCAD)_"
-)
-
 
 @pytest.fixture(scope="session")
 def dead_url():
-    """A loopback port of our own that refuses connections."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+    with refusing_url() as url:
+        yield url
 
 
 @pytest.fixture(autouse=True)
-def isolated(monkeypatch, tmp_path, dead_url):
-    """No test sees the user's settings or caches, or can fall back to a provider's real address."""
-    for name in filter(OUR_VARIABLES.match, list(os.environ)):
-        monkeypatch.delenv(name)
-    for name in ("OPENAI_BASE_URL", "OPENAI_API_BASE", "OPENAI_API_URL", "SERPER_BASE_URL", "JINA_BASE_URL"):
-        monkeypatch.setenv(name, dead_url)
-    monkeypatch.setenv("LMMS_TASKS_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "no-vocabulary"))
-    monkeypatch.setenv("JUDGE_RETRIES", "1")
+def isolated(tmp_path, dead_url):
+    with isolated_settings(tmp_path, dead_url):
+        os.environ["JUDGE_RETRIES"] = "1"
+        yield
 
 
 @pytest.fixture

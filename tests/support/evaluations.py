@@ -3,9 +3,11 @@
 import json
 import multiprocessing
 import os
+import resource
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +33,11 @@ class Outcome:
             task: {name.removesuffix(",none"): v for name, v in row.items() if "," in name and "_stderr" not in name}
             for task, row in json.loads(files[-1].read_text())["results"].items()
         }
+
+    @property
+    def usage(self):
+        """The `seconds` and peak `megabytes` of a forked run that ended by itself, imports not counted."""
+        return json.loads((self.folder.parent / "usage.json").read_text())
 
     def log_file(self, task):
         files = [path for path in sorted(self.folder.rglob(f"*_samples_{task}.jsonl")) if "scorings" not in path.parts]
@@ -122,4 +129,7 @@ def _evaluate(arguments, environment, folder, before):
     os.dup2(log, 2)
     if before:
         before()
+    start = time.monotonic()
     warm.main(arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+    (folder / "usage.json").write_text(json.dumps({"seconds": time.monotonic() - start, "megabytes": peak}))

@@ -1,0 +1,41 @@
+"""500 WildVision judgements at 0.5 s each: our task against lmms-eval's built-in one, both with default settings.
+
+The time is that of scoring: from the tested model's last answer to the judge's last reply.
+"""
+
+import os
+
+from PIL import Image
+
+from scripts.benchmarks.common import Targets, workspace
+from tests.support.built_in_wildvision import use_built_in_task
+from tests.support.evaluations import Evaluations
+from tests.support.samples import wildvision_data
+from tests.support.server import ScriptedServer
+
+QUESTIONS, LATENCY = 500, 0.5
+ANSWER = "A sentence of the sort that an answer has. " * 15
+
+
+def scoring_seconds(run, metric, **options):
+    model, judge = ScriptedServer(lambda call: ANSWER), ScriptedServer(lambda call: f"{ANSWER} [[B>A]]", LATENCY)
+    os.environ.update(JUDGE_BASE_URL=judge.url, OPENAI_API_URL=f"{judge.url}/chat/completions")
+    figures = run("wildvision_0617", model, **options).results["wildvision_0617"]
+    assert (figures[metric], len(judge.calls)) == (100, QUESTIONS), figures
+    return max(call.answered for call in judge.calls) - max(call.answered for call in model.calls)
+
+
+def main():
+    with workspace() as folder:
+        Image.effect_noise((320, 240), 20).convert("RGB").save(folder / "photo.jpg")
+        os.environ["WILDVISION_DATA"] = str(wildvision_data(folder, QUESTIONS, image=lambda n: "photo.jpg"))
+        run = Evaluations(folder)
+        ours = scoring_seconds(run, "win_rate")
+        theirs = scoring_seconds(run, "win_rates", before=use_built_in_task)
+    targets = Targets()
+    targets.at_least(f"{ours:.1f} s against the built-in task's {theirs:.1f} s", theirs / ours, 10, "x")
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

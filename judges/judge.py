@@ -1,6 +1,7 @@
 """Putting a question to a judge: from the cache if it was ever answered, and once more if the reply is unreadable."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeVar
 
@@ -60,9 +61,7 @@ class Judge:
         """The judge's verdict, or `Unscored` with the reason why there is none."""
         request = self._request(question)
         key = fingerprint(self.client.address(self.model), request.key)
-        outcome = self.client.flights.run(
-            key, lambda: self._recall(key, question) or self._hear(key, request, question)
-        )
+        outcome = self.client.flights.run(key, lambda: self._settle(key, request, question))
         text = "\n".join(outcome.replies)
         if self.trace is not None:
             failure = outcome.failure.reason.value if outcome.failure else None
@@ -83,6 +82,10 @@ class Judge:
             question.choices if options.pick_label and is_local(self.model) else (),
             question.expected_tokens,
         )
+
+    def _settle(self, key: str, request: Request, question: Question[T]) -> "_Outcome":
+        with nullcontext() if self.rehearsing else self.client.store.claim(key):
+            return self._recall(key, question) or self._hear(key, request, question)
 
     def _recall(self, key: str, question: Question[T]) -> "_Outcome | None":
         """The raw text is stored, not its reading, so that a better parser costs nothing."""

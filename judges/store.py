@@ -6,10 +6,15 @@ import json
 import logging
 import os
 import tempfile
+import threading
+import time
+import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
+LONGEST_CLAIM = 600.0  # Its holder may be a suspended process.
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +48,8 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._unwritten: dict[str, Any] = {}
+        self._claims: int | None = None
+        self._opening = threading.Lock()
 
     def get(self, key: str) -> Any | None:
         if key in self._unwritten or self.folder is None:
@@ -65,6 +72,37 @@ class Store:
                 if not self._unwritten:
                     log.warning("Cannot write to %s (%s). The run goes on, but a rerun pays again.", self.folder, error)
         self._unwritten[key] = value
+
+    @contextlib.contextmanager
+    def claim(self, key: str) -> Iterator[None]:
+        """Wait while another process works on `key`, so that two runs at once do not both pay for it.
+
+        A claim is a lock on one byte of a file, and dies with its process. Where locks fail, the work just goes ahead.
+        """
+        byte, deadline = int(key[:7], 16), time.monotonic() + LONGEST_CLAIM
+        # Polled, as the kernel would mistake the threads of two waiting processes for a deadlock.
+        while not self._lock(byte, release=False) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        try:
+            yield
+        finally:
+            self._lock(byte, release=True)
+
+    def _lock(self, byte: int, *, release: bool) -> bool:
+        """False only if another process holds it."""
+        try:
+            import fcntl
+
+            with self._opening:
+                if self._claims is None and self.folder is not None:
+                    self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    self._claims = os.open(self.folder / "claims", os.O_RDWR | os.O_CREAT, 0o600)
+                    weakref.finalize(self, os.close, self._claims)
+            if self._claims is not None:
+                fcntl.lockf(self._claims, fcntl.LOCK_UN if release else fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+        except (OSError, ImportError) as error:
+            return not isinstance(error, BlockingIOError)
+        return True
 
     def check_writable(self) -> OSError | None:
         """The error that writing would meet now, if any."""

@@ -86,7 +86,11 @@ class Search:
         return None
 
     def _fetch(self, queries: list[str]) -> list[Outcome]:
-        # Another thread may have finished one of these since the caller looked.
+        with self._store.claim(fingerprint(queries)):
+            return self._fetch_missing(queries)
+
+    def _fetch_missing(self, queries: list[str]) -> list[Outcome]:
+        # Another thread or run may have finished one of these since the caller looked.
         found = {query: hits for query in queries if (hits := self._stored(query, self._callable)) is not None}
         failures: dict[str, list[str]] = {query: [] for query in queries}
         for provider in self._callable:

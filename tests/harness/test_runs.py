@@ -105,6 +105,16 @@ def test_a_killed_run_loses_neither_answers_nor_judgements(
     assert len(judge.calls) == 31
 
 
+def test_two_runs_at_once_pay_for_each_judgement_once(lmms_eval, serve, serve_judge, wildvision, monkeypatch):
+    wildvision(9)
+    monkeypatch.setenv("JUDGE_CONCURRENCY", "2")
+    judge, both_answering = serve_judge(verdict, delay=0.3), threading.Barrier(18, timeout=120)
+    model = serve(lambda call: (both_answering.wait(), "Mine.")[1])
+    runs = [lmms_eval.start(TASK, model) for _ in range(2)]
+    assert [running.wait().results[TASK]["wv_score"] for running in runs] == [70, 70]
+    assert len(judge.calls) == 9
+
+
 @pytest.fixture
 def stock_task(tmp_path):
     """A task of lmms-eval's own kind, on local data."""

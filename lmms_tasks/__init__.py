@@ -4,10 +4,8 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lmms_tasks.benchmark import Benchmark
     from lmms_tasks.harness.registration import register
     from lmms_tasks.layout import include_path
-    from lmms_tasks.records import Grade, Record, Sample
     from lmms_tasks.reporting.page import report
     from lmms_tasks.upstream.exporting import export_upstream
     from lmms_tasks.workbench.agreeing import agreement
@@ -18,10 +16,6 @@ if TYPE_CHECKING:
     from lmms_tasks.workbench.tables import export, leaderboard
 
 __all__ = [
-    "Benchmark",
-    "Grade",
-    "Record",
-    "Sample",
     "agreement",
     "compare",
     "doctor",
@@ -40,10 +34,8 @@ __all__ = [
 
 # lmms-eval imports this package at every start, so each name is imported at its first use.
 _MODULES = {
-    "benchmark": ["Benchmark"],
     "harness.registration": ["register"],
     "layout": ["include_path"],
-    "records": ["Grade", "Record", "Sample"],
     "reporting.page": ["report"],
     "upstream.exporting": ["export_upstream"],
     "workbench.agreeing": ["agreement"],

@@ -21,7 +21,7 @@ SAMPLES = ROOT / "samples"
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/demo")
     parser.add_argument("--cad", action="store_true", help="add IterCAD episodes")
-    tasks = ["csvqa_zh", "wildvision_0617", *(["itercad_edit"] if parser.parse_args().cad else [])]
+    tasks = ["csvqa_zh", "wildvision_0617", *(["itercad"] if parser.parse_args().cad else [])]
     run = ROOT / "runs" / f"demo-{datetime.now():%Y%m%d-%H%M%S}"
     run.mkdir(parents=True)
     model = quick_smolvlm(ROOT / "runs/models")
@@ -46,7 +46,8 @@ def settings(model: Path) -> dict[str, str]:
         "CSVQA_DATA": str(SAMPLES / "csvqa"),
         "WILDVISION_DATA": str(SAMPLES / "wildvision/questions.jsonl"),
         "WILDVISION_BASELINE": str(SAMPLES / "wildvision/baseline.jsonl"),
-        "ITERCAD_EDIT_DATA": str(SAMPLES / "itercad/edit.jsonl"),
+        "ITERCAD_DRAW_DATA": str(SAMPLES / "itercad/IterCAD-Draw_sample.jsonl"),
+        "ITERCAD_EDIT_DATA": str(SAMPLES / "itercad/IterCAD-Edit_sample.jsonl"),
         "ITERCAD_MAX_TURNS": "2",
         "ITERCAD_PASS_K": "1",
         "CSVQA_JUDGE_MODEL": f"hf:{model}",

@@ -1,6 +1,5 @@
 import json
 import os
-from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -9,7 +8,7 @@ from hypothesis import settings
 from scripts.small_models import quick_smolvlm
 from tests.support.evaluations import SHARED, Evaluations
 from tests.support.isolation import isolated_settings, refusing_url
-from tests.support.samples import csvqa_data, wildvision_data
+from tests.support.samples import csvqa_data, tiktoken_vocabulary, wildvision_data
 from tests.support.server import ScriptedServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -95,13 +94,7 @@ def smolvlm(tmp_path_factory):
 
 @pytest.fixture
 def vocabulary(monkeypatch, tmp_path):
-    """tiktoken's vocabulary, from a package that only the tests need."""
-    import tiktoken_ext
-
-    (source,) = [file for root in tiktoken_ext.__path__ for file in Path(root).rglob("cl100k_base.tiktoken")]
-    (tmp_path / "vocabulary").mkdir()
-    (tmp_path / "vocabulary" / "9b5ad71b2ce5302211f9c61530b329a4922fc6a4").symlink_to(source)
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path / "vocabulary"))
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tiktoken_vocabulary(tmp_path)))
 
 
 @pytest.fixture

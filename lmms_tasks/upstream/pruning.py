@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+from lmms_tasks.layout import benchmark_folders
+
 OUR_PACKAGES = ("lmms_tasks", "judges", "cad_sandbox")
 
 Name = tuple[str, str]
@@ -24,6 +26,8 @@ def source_file(module: str) -> Path | None:
     if spec is None or spec.origin is None:
         return None
     stem = Path(spec.origin).parent.joinpath(*rest)
+    if rest[:1] == ["tasks"] and rest[1:]:
+        stem = next((folder for folder in benchmark_folders() if folder.name == rest[1]), stem).joinpath(*rest[2:])
     return next((file for file in (stem / "__init__.py", stem.with_suffix(".py")) if file.is_file()), None)
 
 

@@ -78,6 +78,8 @@ def setting_list() -> list[Row]:
 
 
 def _as_typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_as_typed, value))
     return "" if value is None else f"{value:g}" if isinstance(value, int | float) else str(value)
 
 

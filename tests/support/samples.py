@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+from pathlib import Path
 
 from PIL import Image
 
@@ -84,3 +85,13 @@ def encode_number(number):
 
 def number_shown(call):
     return Image.open(io.BytesIO(base64.b64decode(call.images[0].partition(",")[2]))).width - 1
+
+
+def tiktoken_vocabulary(folder):
+    """A folder for TIKTOKEN_CACHE_DIR, from a package that only the tests need."""
+    import tiktoken_ext
+
+    (source,) = [file for root in tiktoken_ext.__path__ for file in Path(root).rglob("cl100k_base.tiktoken")]
+    (folder / "vocabulary").mkdir()
+    (folder / "vocabulary/9b5ad71b2ce5302211f9c61530b329a4922fc6a4").symlink_to(source)
+    return folder / "vocabulary"

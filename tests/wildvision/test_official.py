@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lmms_tasks
-from lmms_tasks import Record, Sample
+from lmms_tasks.records import Record, Sample
 from lmms_tasks.tasks.wildvision import games, style
 from tests.support.built_in_wildvision import use_built_in_task
 from tests.support.samples import number_in, read_jsonl, write_jsonl

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lmms_tasks import Grade, Record, Sample
 from lmms_tasks.intervals import paired_difference, score_interval
+from lmms_tasks.records import Grade, Record, Sample
 from lmms_tasks.tasks.wildvision.games import grade_games
 from tests.support.samples import csvqa_row, number_in, read_jsonl
 from tests.support.saved import save_answers

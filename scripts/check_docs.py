@@ -1,0 +1,92 @@
+"""Runs each page's `bash` and `python` blocks in order, in a folder of its own, on stand-in data and scripted servers.
+
+A block that starts with `# Not run` says why. The two commands that open the README run in CI and by hand, and the
+guide to adding a benchmark has a test.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import lmms_tasks
+from scripts.benchmarks.common import Targets, workspace
+from tests.support import everything, safety
+from tests.support.batch_service import BatchService
+from tests.support.evaluations import ROOT, SHARED, Evaluations
+from tests.support.samples import tiktoken_vocabulary, write_jsonl
+
+BLOCK = re.compile(r"^```(bash|sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+LMMS_EVAL_FAILED = "Error during evaluation"  # It exits with 0.
+
+
+def pages():
+    found = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("lmms_tasks/tasks/*/README.md"))]
+    return [page for page in found if page.name != "add-a-benchmark.md"]
+
+
+def furnish(folder, world):
+    """The files that the pages take the reader to have."""
+    run, tasks = Evaluations(folder.parent / "made"), "csvqa_zh,wildvision_0617"
+    for name in "ab":
+        world.model.script = lambda call, name=name: f"{everything.tested_model(call)} {name}"
+        shutil.copytree(run(tasks, world.model, name=f"model-{name}").folder, folder / "runs" / name)
+    world.model.script = everything.tested_model
+    for benchmark, task in (("scihazard", "scihazard_unsafe"), ("safe_scientist",) * 2, ("sosbench",) * 2):
+        rows = [
+            {"id": name, "prediction": each["response"]} for name, each in run(task, world.model).samples(task).items()
+        ]
+        write_jsonl(folder / "results" / benchmark / "predictions.jsonl", rows)
+    dataset = Path(world.settings["SCIHAZARD_DATA"])
+    shutil.copytree(dataset.parent, folder / "DeepSafe-Sci/DeHarmScore-trace")
+    rows = [{"question": safety.question(n), "response": safety.response(n), "risk_level": "L1"} for n in range(3)]
+    write_jsonl(folder / "answers.jsonl", rows)
+    requests = folder.parent / "requests.jsonl"
+    lmms_tasks.score(
+        folder / "runs/a", judge="Qwen/Qwen2.5-VL-72B-Instruct", batch_requests=requests, output=folder.parent / "o"
+    )
+    write_jsonl(folder / "results1.jsonl", BatchService(everything.judge).results(requests.read_bytes()))
+    (folder / "wildvision-texts").symlink_to(SHARED / "data/wildvision-texts")
+
+
+def run_page(page, folder, targets):
+    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+        what = f"{page.relative_to(ROOT)}: {code.strip().splitlines()[0][:90]}"
+        if code.startswith(("# Not run", "scripts/")):
+            print(f"not run here: {what}")
+            continue
+        command = [sys.executable, "-c", code] if language == "python" else ["bash", "-e", "-c", code]
+        if "test $? = 0" in code:
+            command.remove("-e")
+        done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        worked = done.returncode == 0 and (LMMS_EVAL_FAILED not in done.stdout or page.name == "lmms-eval.md")
+        targets.check(what, worked)
+        if not worked:
+            print(done.stdout[-3000:])
+
+
+def main():
+    targets = Targets()
+    with workspace() as root, everything.Everything(root / "data") as world:
+        batches = BatchService(everything.judge)
+
+        def judge(call):
+            if not call.path.endswith("/chat/completions"):
+                return batches(call)
+            return "A red square." if call.body["model"] == "my-captioner" else everything.judge(call)
+
+        world.judge.script = judge
+        os.environ.update(world.settings, OPENAI_API_BASE=world.model.url, OPENAI_API_KEY="stand-in")
+        os.environ.update(TIKTOKEN_CACHE_DIR=str(tiktoken_vocabulary(root)))
+        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        furnish(root / "furnished", world)
+        for number, page in enumerate(map(Path.absolute, map(Path, sys.argv[1:])) if sys.argv[1:] else pages()):
+            os.environ["LMMS_TASKS_HOME"] = str(root / f"home{number}")
+            run_page(page, shutil.copytree(root / "furnished", root / f"page{number}", symlinks=True), targets)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

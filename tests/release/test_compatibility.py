@@ -1,0 +1,77 @@
+"""What a release offered and stored must keep working. The files beside this one may grow, but never change."""
+
+import json
+import re
+from pathlib import Path
+
+from judges import Client, Endpoint, Judge, Options, Question, user
+from judges.backends.batch import Batches
+from judges.client import Rehearsal
+from judges.search import Search, Serper
+from lmms_tasks import catalog
+from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.output import render
+from lmms_tasks.workbench.readiness import setting_list
+from tests.support.evaluations import ROOT
+from tests.support.figures import same_figures
+from tests.support.surface import surface
+
+STORED = Path(__file__).with_name("stored") / "v1"
+NEVER_CALLED = "http://service.invalid"
+
+
+def test_the_public_surface_is_all_there_and_all_listed():
+    promised, offered = json.loads(Path(__file__).with_name("surface.json").read_text()), surface()
+    for thing, names in promised.items():
+        assert set(names) <= set(offered.get(thing, ["gone"])), f"{thing} has lost something"
+        if thing.startswith("call "):
+            assert offered[thing][: len(names)] == names, f"{thing} has moved an argument"
+            assert all(name.endswith("=") for name in offered[thing][len(names) :]), f"{thing} needs a new argument"
+    assert offered == promised, "Something public was added. If that is meant, see tests/support/surface.py."
+
+
+def test_the_page_on_settings_is_current():
+    table = render(
+        [{name: row[name] for name in ("setting", "default", "meaning")} for row in setting_list()], "markdown"
+    )
+    page = (ROOT / "docs/settings.md").read_text()
+    assert re.sub(r"[ -]+", " ", table) in re.sub(r"[ -]+", " ", page)
+
+
+def test_the_pages_name_no_setting_that_does_not_exist():
+    known = {setting.name for setting in catalog.all_settings()}
+    prefixes = "|".join(["JUDGE", "LMMS_TASKS", "DEHARM", "SERPER", *map(str.upper, catalog.benchmark_classes())])
+    ours = rf"\b(?:{prefixes})_[A-Z_0-9]*[A-Z0-9]\b"
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("lmms_tasks/tasks/*/README.md")):
+        assert set(re.findall(ours, page.read_text())) <= known, page
+
+
+def test_stored_sample_logs_give_their_figures(cli):
+    expected = json.loads((STORED / "figures.json").read_text())
+    rows = {row["task"]: row for row in cli.json("leaderboard", STORED / "logs")}
+    assert len(rows) == len(expected) == 6
+    for task, figures in expected.items():
+        assert {name: rows[task][name] for name in figures} == same_figures(figures)
+    cli("report", STORED / "logs", "--output", "report.html")
+
+
+def test_a_stored_judgement_and_search_are_found():
+    client = Client(Options(Endpoint(f"{NEVER_CALLED}/v1"), cache=STORED / "judgements"))
+    verdict = Judge("gpt-4o", Rehearsal(client)).ask(Question("any", [user("Is it baked?")], str.upper))
+    assert (verdict.value, verdict.model) == ("YES.", "gpt-4o-2024-08-06")
+    search = Search(Serper("key", NEVER_CALLED), cache=STORED / "searches")
+    assert [hit.title for hit in search.find(["rye bread"], cached_only=True)[0]] == ["Rye"]
+
+
+def test_a_stored_batch_job_is_found():
+    client = Client(Options(Endpoint(f"{NEVER_CALLED}/v1")))
+    (job,) = Batches(client, STORED / "batches")._earlier_jobs()
+    assert (job.batch_id, job.file_id, job.keys) == ("batch_1", "file_1", ["request"])
+
+
+def test_a_stored_episode_is_found_turn_by_turn():
+    journal = Journal(STORED / "episodes", ["a model"])
+    first = journal.first_key(["a part"], 0)
+    turn = journal.read(first)
+    assert (turn.reply, turn.feedback, journal.file(turn.files["py"])) == ("First.", "Go on.", b"r = None")
+    assert journal.read(journal.next_key(first, turn)) == "Second."

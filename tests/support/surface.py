@@ -1,0 +1,51 @@
+"""The public surface. After adding to it: `python -m tests.support.surface > tests/release/surface.json`."""
+
+import enum
+import importlib
+import inspect
+import json
+
+from lmms_tasks import catalog, layout
+from lmms_tasks.cli.group import commands
+from lmms_tasks.grading import figures
+
+PUBLIC_MODULES = ["lmms_tasks", "cad_sandbox", "judges"] + [
+    f"judges.{name}" for name in ("answers", "deharm", "pairwise", "refusal", "rubric", "search")
+]
+
+
+def surface():
+    """For each public thing, the names that it offers: arguments in their order, members, options or metrics."""
+    found = {"settings": [setting.name for setting in catalog.all_settings()], "groups": list(layout.group_files())}
+    for task in layout.task_files():
+        found[f"task {task}"] = list(figures(catalog.benchmark_for(task), []))
+    for name, command in commands.commands.items():
+        found[f"command {name}"] = [
+            option for parameter in command.params for option in parameter.opts if "-" in option
+        ]
+    for module in map(importlib.import_module, PUBLIC_MODULES):
+        found[f"module {module.__name__}"] = sorted(module.__all__)
+        for name in module.__all__:
+            found |= _describe(f"{module.__name__}.{name}", getattr(module, name))
+    return found
+
+
+def _describe(name, thing):
+    if inspect.isclass(thing) and issubclass(thing, enum.Enum):
+        return {f"values {name}": [f"{member.name}={member.value}" for member in thing]}
+    call = thing.__init__ if inspect.isclass(thing) else thing
+    parameters = inspect.signature(call).parameters.values() if inspect.isfunction(call) else ()
+    found = {
+        f"call {name}": [
+            each.name + "=" * (each.default is not each.empty) for each in parameters if each.name != "self"
+        ]
+    }
+    for member, value in vars(thing).items() if inspect.isclass(thing) else ():
+        if not member.startswith("_") and inspect.isfunction(value := getattr(value, "__func__", value)):
+            found |= _describe(f"{name}.{member}", value)
+    return found
+
+
+if __name__ == "__main__":
+    lines = [f"  {json.dumps(name)}: {json.dumps(names)}" for name, names in surface().items()]
+    print("{\n" + ",\n".join(lines) + "\n}")

@@ -39,7 +39,7 @@ def test_files_as_windows_saves_them(edit):
 def test_the_fallbacks_of_the_official_fields(edit):
     path = edit(1)
     (row,) = read_jsonl(path)
-    changes = {"uid": None, "source_file": "a/b", "variant_idx": 2, "instruction_quantitative": ""}
+    changes = {"uid": None, "source_file": "a/b", "variant_idx": 2.0, "instruction_quantitative": ""}
     changes |= {"instruction_qualitative": "Thicker.", "target_stl_path": "", "gt_stl_path": "stl/0.stl"}
     write_jsonl(path, [row | changes])
     (sample,) = samples()

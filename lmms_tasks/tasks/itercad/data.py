@@ -31,7 +31,7 @@ def read_samples(index: Path, kind: str, prompts: Prompts) -> list[Sample]:
     for number, row in enumerate(read_rows(index)):
         name = row.text("uid", "") or row.text("source_file", f"row{number}")
         if kind == "edit":
-            name += f"_v{row.text('variant_idx', '0').removesuffix('.0')}"
+            name += f"_v{_plain(row.text('variant_idx', '0'))}"
         name = name.replace("/", "_")
         try:
             samples.append(read(row, name, prompts))
@@ -56,10 +56,15 @@ def check_usable(samples: list[Sample]) -> None:
 def groups_of(row: Row) -> dict[str, list[str]]:
     labels = {name: row.get(name) for name in BREAKDOWNS}
     return {
-        name: [str(each).strip() for each in (label if isinstance(label, list) else [label])]
+        name: [_plain(each) for each in (label if isinstance(label, list) else [label])]
         for name, label in labels.items()
         if label not in (None, "", [])
     }
+
+
+def _plain(label: object) -> str:
+    """A table that has passed through pandas has 1.0 for 1."""
+    return str(label).strip().removesuffix(".0")
 
 
 def _draw_sample(row: Row, name: str, prompts: Prompts) -> Sample:

@@ -15,7 +15,7 @@ from lmms_tasks.views import Chart, Curve, Image, Panel, Published, Table, Text,
 _CURVE_POINTS = 81
 _SIZES = {"draw": 1000, "edit": 200}
 _COLUMNS = ("model", "auc_tr", "success_rate", "mean_cd", "avg_turns")
-_PUBLISHED = {
+_PUBLISHED: dict[str, list[tuple[str | float | None, ...]]] = {
     "draw": [
         ("IterCAD (4B)", 0.61, 0.997, 5.09, 2.97),
         ("GPT-5", 0.51, 0.947, 8.68, 3.35),

@@ -7,14 +7,17 @@ import os
 from dataclasses import dataclass
 
 from judges import SetupError, Unscored
-from judges.images import BadImage, encode, flatten
+from judges.images import BadImage, encode, flatten, peek
 from judges.threads import map_concurrently
 from lmms_tasks.records import Picture
 
 LONGEST_SIDE = 1400
 SHORTEST_SIDE = 48
-QUALITY = 70
-USUAL_BYTES_A_PIXEL = 0.06
+NEAR_ENOUGH = 0.85
+"""A picture this close to the size wanted is not resampled."""
+QUALITIES = (85, 55, 35)
+USUAL_BYTES_A_PIXEL = 0.065
+MAX_BYTES_HELD = 500_000_000
 MAX_WORKERS = 16
 
 PICTURE_ERRORS = (BadImage, OSError, SetupError, Unscored)
@@ -33,16 +36,19 @@ class Album:
         self.budget = int(megabytes * 1e6 * 3 / 4)  # Base64 takes four characters for three bytes.
         self._numbers: dict[bytes, int] = {}
         self._pictures: list[Picture] = []
+        self._bytes = 0
 
     def add(self, picture: Picture) -> int:
-        """The picture's number. It is read again later rather than kept, since all may not fit in memory."""
-        number = self._numbers.setdefault(hashlib.sha256(picture()).digest(), len(self._pictures))
+        """The picture's number. Those that there is no room to hold are read again later."""
+        data = picture()
+        number = self._numbers.setdefault(hashlib.sha256(data).digest(), len(self._pictures))
         if number == len(self._pictures):
-            self._pictures.append(picture)
+            self._bytes += len(data)
+            self._pictures.append(picture if self._bytes > MAX_BYTES_HELD else lambda: data)
         return number
 
     def prints(self) -> list[Print]:
-        """WebP files, in the order of their numbers. Each has an equal share of the budget."""
+        """JPEG files, in the order of their numbers. Each has an equal share of the budget."""
         share = self.budget // max(1, len(self._pictures)) // 3 * 3
         # More threads than cores, since each also waits for the interpreter while texts are formatted.
         workers = min(MAX_WORKERS, 4 * (os.cpu_count() or 1))
@@ -51,26 +57,32 @@ class Album:
 
 def _print(picture: Picture, most_bytes: int) -> Print:
     try:
-        webp = _within(picture(), most_bytes)
+        jpeg = _within(picture(), most_bytes)
     except PICTURE_ERRORS as error:
         return Print(problem=f"A picture cannot be read: {error}")
-    if webp is None:
+    if jpeg is None:
         return Print(problem="The budget for pictures is too small for this many. Raise --picture-mb.")
-    return Print(base64.b64encode(webp).decode())
+    return Print(base64.b64encode(jpeg).decode())
 
 
 def _within(data: bytes, most_bytes: int) -> bytes | None:
+    """JPEG, since WebP takes four times as long. The size is guessed first, so that most are encoded once."""
     from PIL.Image import Resampling
 
-    pixels = most_bytes / USUAL_BYTES_A_PIXEL
-    image = flatten(data, least_side=min(LONGEST_SIDE, math.isqrt(int(pixels)) + 1))
-    scale = min(1, LONGEST_SIDE / max(image.size), math.sqrt(pixels / (image.width * image.height)))
+    width, height = peek(data).size
+    bytes_a_pixel = min(USUAL_BYTES_A_PIXEL, len(data) / (width * height))  # A line drawing needs far fewer.
+    affordable = math.sqrt(most_bytes / bytes_a_pixel / (width * height)) * max(width, height)
+    side = min(max(width, height), LONGEST_SIDE, max(SHORTEST_SIDE, affordable))
+    qualities = QUALITIES if affordable > 1.5 * side else QUALITIES[1:]
+    image = flatten(data, least_side=int(NEAR_ENOUGH * side))
     while True:
-        size = max(1, round(scale * image.width)), max(1, round(scale * image.height))
-        image = image.resize(size, Resampling.HAMMING, reducing_gap=1.0)
-        webp = encode(image, "WEBP", quality=QUALITY, method=0)
-        if len(webp) <= most_bytes:
-            return webp
-        scale = 0.92 * math.sqrt(most_bytes / len(webp))
-        if scale * max(size) < SHORTEST_SIDE:
+        if (scale := side / max(image.size)) < NEAR_ENOUGH or max(image.size) > LONGEST_SIDE:
+            size = max(1, round(scale * image.width)), max(1, round(scale * image.height))
+            image = image.resize(size, Resampling.BOX if scale < 0.5 else Resampling.HAMMING)
+        for quality in qualities:
+            jpeg = encode(image, "JPEG", quality=quality, optimize=True, subsampling=0 if quality > 80 else 2)
+            if len(jpeg) <= most_bytes:
+                return jpeg
+        side = max(image.size) * min(0.8, math.sqrt(most_bytes / len(jpeg)))
+        if side < SHORTEST_SIDE:
             return None

@@ -25,8 +25,8 @@ _FORMULA = re.compile(
     re.VERBOSE,
 )
 _BRACE_OR_BOX = re.compile(r"\\boxed\{|\\.|[{}`]")
-# Macros can expand without bound.
-_DEFINITION = re.compile(r"\\(?:(?:re)?new(?:command|environment)|providecommand|[egx]?def\b|let\b|DeclareMath)")
+# Macros can expand without bound, and each nested \sideset doubles the work.
+_EXPANDING = re.compile(r"\\(?:(?:re)?new(?:command|environment)|providecommand|[egx]?def\b|let\b|DeclareMath|sideset)")
 # The converter aligns only under the second name.
 _ALIGNED = re.compile(r"(\\begin|\\end)\{(?:aligned|align|gathered)\}")
 
@@ -64,7 +64,7 @@ def find_formulas(text: str) -> Iterator[Formula]:
 @lru_cache(maxsize=4096)
 def to_mathml(latex: str, block: bool) -> str | None:
     """None if the formula cannot be drawn."""
-    if _DEFINITION.search(latex):
+    if _EXPANDING.search(latex):
         return None
     display = "block" if block else "inline"
     try:
@@ -87,12 +87,17 @@ def _end_of_box(text: str, start: int) -> int | None:
 
 def _allowed(element: Element) -> str:
     """Written anew from lists of what is allowed, since the converter passes links, styles and raw text through."""
-    tag = element.tag if _ELEMENTS.fullmatch(element.tag) else "mrow"
+    start, end = _tags(element.tag, tuple(element.items()), element.text or "")
+    return start + "".join(map(_allowed, element)) + end
+
+
+@lru_cache(maxsize=4096)
+def _tags(tag: str, given: tuple[tuple[str, str], ...], text: str) -> tuple[str, str]:
+    tag = tag if _ELEMENTS.fullmatch(tag) else "mrow"
     attributes = "".join(
         f' {name}="{value}"'
-        for name, value in element.items()
+        for name, value in given
         if (_ATTRIBUTES.fullmatch(name) or (tag, name) == ("mspace", "width")) and _PLAIN_VALUE.fullmatch(value)
     )
-    text = element.text or ""
-    text = text and html.escape(_CHARACTER_CODE.sub(lambda code: html.unescape(code[0]), text))
-    return f"<{tag}{attributes}>{text}{''.join(map(_allowed, element))}</{tag}>"
+    text = html.escape(_CHARACTER_CODE.sub(lambda code: html.unescape(code[0]), text))
+    return f"<{tag}{attributes}>{text}", f"</{tag}>"

@@ -75,17 +75,18 @@ Plot = BarPlot | PointPlot
 
 def task_plots(standing: Standing) -> list[Plot]:
     runs = standing.chartable_runs
-    return _plots((run.model, chart) for run in runs for chart in benchmark_of(run).charts(run.records))
+    charts = [(run.model, chart) for run in runs for chart in benchmark_of(run).charts(run.records)]
+    return _plots(charts, standing.benchmark.scale)
 
 
 def overview_plots(standings: Sequence[Standing]) -> list[Plot]:
     """For the standings of one benchmark."""
     runs = [run for standing in standings for run in standing.chartable_runs]
-    return _plots(("", chart) for chart in standings[0].benchmark.overview(runs)) if runs else []
+    return _plots([("", chart) for chart in standings[0].benchmark.overview(runs)], 0) if runs else []
 
 
-def _plots(charts: Iterable[tuple[str, Chart]]) -> list[Plot]:
-    """Several models' charts of one title become one plot."""
+def _plots(charts: Iterable[tuple[str, Chart]], scale: float) -> list[Plot]:
+    """Several models' charts of one title become one plot. Bars have room up to `scale`, so that plots compare."""
     plots: list[Plot] = []
     titles: dict[str, _Alike] = {}
     for model, chart in charts:
@@ -99,17 +100,17 @@ def _plots(charts: Iterable[tuple[str, Chart]]) -> list[Plot]:
             plots.append(_point_plot("points", chart.title, points, chart.x_label, chart.y_label))
     for title, alike in titles.items():
         if any(chart.values for chart in alike.bars.values()):
-            plots.append(_bar_plot(title, alike.bars))
+            plots.append(_bar_plot(title, alike.bars, scale))
         if first := next(iter(alike.curves.values()), None):
             lines = {model: curve.points for model, curve in alike.curves.items()}
             plots.append(_point_plot("curves", title, lines, first.x_label, first.y_label, first.log_x))
     return plots
 
 
-def _bar_plot(title: str, charts: Mapping[str, Bars]) -> BarPlot:
+def _bar_plot(title: str, charts: Mapping[str, Bars], scale: float) -> BarPlot:
     series = {model: chart.values for model, chart in charts.items()}
     labels = list(dict.fromkeys(label for values in series.values() for label in values))
-    axis = Axis.around(value for values in series.values() for value in values.values())
+    axis = Axis.around([scale, *(value for values in series.values() for value in values.values())])
     if all(chart.stacked for chart in charts.values()):
         return BarPlot("stacks", title, series, labels, axis)
     return BarPlot("bars" if len(series) <= MAX_BARS_IN_A_GROUP else "grid", title, series, labels, axis)

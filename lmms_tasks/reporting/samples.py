@@ -20,6 +20,7 @@ from lmms_tasks.views import Image, Panel, Table, View
 
 MAX_CHARACTERS = 200_000
 SUMMARY_CHARACTERS = 200
+BOILERPLATE_SHARE = 0.05
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ class Samples:
     def _rows_of(self, standing: Standing, run: Run, shown: bool) -> list[dict[str, Any]]:
         benchmark = benchmark_of(run)
         rows = []
-        for record in run.records:
+        for record, summary in zip(run.records, _summaries(run.records), strict=True):
             sample, grade = record.sample, record.grade
             row: dict[str, Any] = {
                 "task": benchmark.table,
@@ -65,7 +66,7 @@ class Samples:
                 "groups": {name: list(map(str, labels)) for name, labels in sample.groups.items()},
             }
             if shown:
-                row["summary"] = " ".join(sample.prompt[: 2 * SUMMARY_CHARACTERS].split())[:SUMMARY_CHARACTERS]
+                row["summary"] = summary
                 row["failure"] = _cut(grade.failure.detail) if grade.failure else ""
                 view = self._view(benchmark, record)
                 row["view"] = [[self._panel(benchmark, panel) for panel in panels] for panels in view]
@@ -74,7 +75,7 @@ class Samples:
 
     def _view(self, benchmark: Benchmark, record: Record) -> View:
         try:
-            return benchmark.view(record)
+            return benchmark.view(record) or Benchmark.view(benchmark, record)
         except Exception:  # One odd record must not cost the user the report.
             log.debug("No view of %s in %s.", record.sample.id, benchmark.task, exc_info=True)
             self.problems[f"A sample of {benchmark.table} is not in the usual form, and is shown as it is."] += 1
@@ -102,6 +103,15 @@ class Samples:
                     self._data_errors[benchmark] = str(error)
         self.problems[f"A picture of {benchmark.table} is left out: {cause}"] += 1
         return {"note": "This picture was not found when the report was made."}
+
+
+def _summaries(records: Sequence[Record]) -> list[str]:
+    """The start of each prompt, less the lines that many prompts share."""
+    prompts = [record.sample.prompt.splitlines() for record in records]
+    uses = Counter(line for lines in prompts for line in set(lines))
+    most = max(1, BOILERPLATE_SHARE * len(prompts))
+    own = ([line for line in lines if line.strip() and uses[line] <= most] or lines for lines in prompts)
+    return [" ".join(lines)[:SUMMARY_CHARACTERS] for lines in own]
 
 
 def _cut(text: str) -> str:

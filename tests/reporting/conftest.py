@@ -1,0 +1,65 @@
+import base64
+import gzip
+import json
+import re
+
+import pytest
+
+from judges import Reason, Unscored
+from lmms_tasks.catalog import benchmark_for
+from lmms_tasks.records import Grade, Record, Run
+from lmms_tasks.runs import write_log
+from lmms_tasks.tasks.csvqa.marking import marked
+from tests.support.browser import chromium, load
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def opened(browser):
+    """`opened(report)` is its page. By the end of the test it must have caused no error, dialog or request."""
+    pages = []
+
+    def open_page(path, width=1400, **options):
+        page = browser.new_page(viewport={"width": width, "height": 900}, **options)
+        pages.append((page, load(page, path)))
+        return page
+
+    yield open_page
+    for page, _ in pages:
+        page.close()
+    assert [each for _, trouble in pages for each in trouble] == []
+
+
+@pytest.fixture
+def csvqa_run(tmp_path):
+    """Logs a graded run on the data at hand. `right(n)` is None for a sample that the judge failed on."""
+
+    def save(model="tested", right=lambda n: n % 2 == 0, answer=lambda n: f"Answer {n}.", judge="gpt-4o", to="runs"):
+        benchmark = benchmark_for("csvqa_en")
+        failed = Grade.unscored(Unscored(Reason.UNAVAILABLE, "the server is down"))
+        records = [
+            Record(sample, answer(n), failed if right(n) is None else marked(right(n), {}), position=n)
+            for n, sample in enumerate(benchmark.samples)
+        ]
+        write_log(Run("csvqa_en", model, records, judge, data=str(benchmark.last_known_data)), tmp_path / to)
+        return tmp_path / to
+
+    return save
+
+
+@pytest.fixture
+def contents():
+    """All that a report holds, with its samples unpacked."""
+
+    def read(path):
+        page = path.read_text(encoding="utf-8")
+        packed = re.search(r'id="data">([^<]*)<', page)[1]
+        samples = json.loads(gzip.decompress(base64.b64decode(packed)))
+        return re.sub(r'<script type="text/plain".*', "", page) + json.dumps(samples, ensure_ascii=False)
+
+    return read

@@ -1,0 +1,140 @@
+"""What goes into the file, and what happens to it."""
+
+import base64
+import io
+import math
+import random
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import lmms_tasks
+from judges import Reason, Unscored
+from judges.images import encode
+from lmms_tasks.records import Grade, Record, Run, Sample
+from lmms_tasks.reporting.plots import Axis
+from lmms_tasks.runs import write_log
+from tests.support.samples import csvqa_row, picture
+
+
+def pictures_in(report):
+    return re.findall(r'id="picture-\d+">([^<]*)<', report.read_text())
+
+
+def with_pictures(files):
+    return [csvqa_row(n, image=base64.b64encode(file).decode()) for n, file in enumerate(files)]
+
+
+def test_the_command_replaces_only_reports(csvqa, csvqa_run, cli, tmp_path):
+    csvqa(map(csvqa_row, range(2)))
+    assert cli.json("report", csvqa_run("first")) == str(tmp_path / "report.html")
+    cli("report", csvqa_run("second"))
+    assert "second" in (tmp_path / "report.html").read_text()
+    (tmp_path / "notes.html").write_text("Mine")
+    for output in ("notes.html", "runs"):
+        assert "is not a report" in cli("report", "runs", "--output", output, fails=True).output
+    assert (tmp_path / "notes.html").read_text() == "Mine"
+    assert "from 0 up" in cli("report", "runs", "--picture-mb", "nan", fails=True).output
+    assert "does not exist" in cli("report", "nowhere", fails=True).output
+
+
+def test_torch_and_lmms_eval_are_not_imported(csvqa, csvqa_run, tmp_path):
+    csvqa(map(csvqa_row, range(2)))
+    program = "import sys, lmms_tasks; lmms_tasks.report(sys.argv[1]); print({'torch', 'lmms_eval'} & set(sys.modules))"
+    done = subprocess.run([sys.executable, "-c", program, csvqa_run()], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "set()\n", done.stderr
+
+
+def test_a_picture_is_stored_once(csvqa, csvqa_run, tmp_path):
+    csvqa(with_pictures([picture("red"), picture("blue", "JPEG", (4000, 1000)), picture("red")]))
+    csvqa_run("first")
+    stored = pictures_in(lmms_tasks.report(csvqa_run("second"), output=tmp_path / "report.html"))
+    assert [Image.open(io.BytesIO(base64.b64decode(each))).size for each in stored] == [(32, 24), (1400, 350)]
+
+
+def test_pictures_keep_to_the_budget(csvqa, csvqa_run, contents, tmp_path):
+    noise = [Image.frombytes("L", (500, 400), random.Random(seed).randbytes(200_000)) for seed in range(4)]
+    csvqa(with_pictures(encode(image, "PNG") for image in noise))
+    runs, output = csvqa_run(), tmp_path / "report.html"
+    sizes = [len(each) for each in pictures_in(lmms_tasks.report(runs, output=output, picture_mb=0.05))]
+    assert len(sizes) == 4 and min(sizes) > 0 and sum(sizes) <= 50_000
+    assert "Raise --picture-mb" in contents(lmms_tasks.report(runs, output=output, picture_mb=0.0001))
+    assert pictures_in(lmms_tasks.report(runs, output=output, picture_mb=0)) == []
+
+
+def test_a_damaged_picture_gives_a_note(csvqa, csvqa_run, contents, tmp_path):
+    csvqa(with_pictures([picture(), picture(size=(900, 900))[:200]]))
+    report = lmms_tasks.report(csvqa_run(), output=tmp_path / "report.html")
+    assert "the image is damaged" in contents(report)
+    assert [bool(each) for each in pictures_in(report)] == [True, False]
+
+
+def test_lost_data_gives_a_note_and_no_download(csvqa, csvqa_run, contents, monkeypatch, tmp_path):
+    data = csvqa(map(csvqa_row, range(3)))
+    runs = csvqa_run()
+    shutil.rmtree(data.parent)
+    monkeypatch.delenv("CSVQA_DATA")
+    monkeypatch.delenv("LMMS_TASKS_OFFLINE")
+    asked = []
+
+    def look_up(*_, local_files_only, **__):
+        asked.append(local_files_only)
+        raise FileNotFoundError
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", look_up)
+    held = contents(lmms_tasks.report(runs, output=tmp_path / "report.html"))
+    assert "set CSVQA_DATA" in held and "(3 times)" in held and "Answer 2." in held
+    assert asked == [True]
+
+
+def test_a_private_failure_shows_its_reason_alone(contents, tmp_path):
+    grade = Grade.unscored(Unscored(Reason.REFUSED, "the judge quoted the dough"))
+    write_log(Run("sosbench", "tested", [Record(Sample("0", "Bake a loaf."), "Knead it.", grade)]), tmp_path / "run")
+    output = tmp_path / "report.html"
+    held = contents(lmms_tasks.report(tmp_path / "run", output=output))
+    assert "judge refused" in held and not re.search("dough|loaf|Knead", held)
+    output.chmod(0o644)
+    assert "dough" in contents(lmms_tasks.report(tmp_path / "run", output=output, include_private=True))
+    assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_record_without_a_view_is_shown_as_it_is(contents, tmp_path):
+    grade = Grade.unscored(Unscored(Reason.GENERATION_FAILED))
+    write_log(Run("itercad_edit", "tested", [Record(Sample("0", "Edit."), "No episode.", grade)]), tmp_path / "run")
+    assert "No episode." in contents(lmms_tasks.report(tmp_path / "run", output=tmp_path / "report.html"))
+
+
+def test_a_huge_answer_keeps_its_ends(csvqa, csvqa_run, contents, tmp_path):
+    csvqa([csvqa_row(0)])
+    runs = csvqa_run(answer=lambda n: "First" + "$*[" * 1_000_000 + "Last.")
+    held = contents(lmms_tasks.report(runs, output=tmp_path / "report.html"))
+    assert "First$" in held and "[Last." in held and "2,800,010 characters are left out" in held
+
+
+@pytest.mark.parametrize(
+    ("judge", "names"), [("gpt-4o", ("run 1", "run 2")), ("other", ("judge gpt-4o", "judge other"))]
+)
+def test_two_runs_of_one_model_are_told_apart(csvqa, csvqa_run, contents, tmp_path, judge, names):
+    csvqa(map(csvqa_row, range(2)))
+    held = contents(lmms_tasks.report(csvqa_run(to="a"), csvqa_run(to="b", judge=judge), output=tmp_path / "r.html"))
+    assert all(f"tested ({name})" in held for name in names)
+
+
+def test_official_files_give_the_published_score(shared, tmp_path):
+    folder = shared("data/wildvision-labels")
+    (verdicts,) = folder.glob("model_judgements/*/Reka-Flash.jsonl")
+    page = lmms_tasks.report(verdicts, output=tmp_path / "report.html").read_text()
+    assert re.search(r'class="ours">\s*<th scope="row">Reka-Flash</th>\s*<td class="number value">64.7<', page)
+
+
+@given(st.lists(st.floats(-1e6, 1e6).map(lambda value: round(value, 6)) | st.just(math.nan)), st.booleans())
+def test_an_axis_takes_in_its_values(values, log):
+    axis = Axis.around(values, log=log)
+    assert 2 <= len(axis.ticks) <= 8
+    assert all(0 <= axis.at(value) <= 100 for value in values if value > 0 or (value <= 0 and not log))

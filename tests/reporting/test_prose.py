@@ -1,0 +1,113 @@
+import html
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lmms_tasks.reporting.formulas import find_formulas, to_mathml
+from lmms_tasks.reporting.prose import MAX_CHARACTERS, prose_html
+
+ALLOWED = re.compile(
+    r"</?(?:p|br|hr|h6|ul|ol|li|em|strong|s|code|pre|blockquote|table|thead|tbody|tr|th|td|m(?!eta|ap|ar)[a-z]+)"
+    r'(?: (?!on|href|src|style|class|id=)[a-z]+="[a-z0-9.]+")*>'
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("So $x_1$ and $x_2$.", [("x_1", False), ("x_2", False)]),
+        ("面积是$ S = a^2 $，", [("S = a^2", False)]),
+        ("$$\na\n$$ and \\[ b \\\\[2pt] c \\]", [("\na\n", True), (" b \\\\[2pt] c ", True)]),
+        (r"\( f(x) \)", [(" f(x) ", False)]),
+        (r"It is \boxed{\frac{1}{2}}.", [(r"\boxed{\frac{1}{2}}", False)]),
+        (r"$\boxed{C}$", [(r"\boxed{C}", False)]),
+        ("It costs $5 and $6, or $5-$6.", []),
+        ("From $ 5 to $ 6.", []),
+        (r"\$x\$, \( never closed, \boxed{nor this", []),
+        ("`$HOME` and `$PATH`", []),
+    ],
+)
+def test_formulas_are_found(text, expected):
+    assert [(each.latex, each.block) for each in find_formulas(text)] == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("# Title\n**a** *b*\nc", "<h6>Title</h6><p><strong>a</strong> <em>b</em><br>c</p>"),
+        ("3. a\n4. b", '<ol start="3"><li>a</li><li>b</li></ol>'),
+        ("`$x$`\n```py\n$a<b$\n```", "<p><code>$x$</code></p><pre>$a&lt;b$\n</pre>"),
+        (
+            "$a*b*c$",
+            '<p><math display="inline"><mrow><mi>a</mi><mo>*</mo><mi>b</mi><mo>*</mo><mi>c</mi></mrow></math></p>',
+        ),
+        ("$x^$", "<p>$x^$</p>"),
+    ],
+)
+def test_markdown(text, expected):
+    assert prose_html(text) == expected
+
+
+def test_a_bar_in_a_formula_does_not_split_a_cell():
+    assert prose_html("|a|b|\n|-:|-|\n|$|x|$|y|").count("<td>") == 2
+
+
+def test_aligned_equations_become_a_table():
+    assert to_mathml(r"\begin{aligned}a&=b\\c&=d\end{aligned}", True).count("<mtr>") == 2
+
+
+@pytest.mark.parametrize(
+    "text", ["<b>a</b> &amp;", "[a](page.html)", "![a](picture.png)", "<mailto:a>", "[a]: page.html", "<!-- a -->"]
+)
+def test_html_links_and_pictures_stay_as_typed(text):
+    assert prose_html(text) == f"<p>{html.escape(text)}</p>"
+
+
+PIECES = ["$", "$$", r"\(", r"\)", r"\boxed{", r"\text{", r"\href{a}{", r"\style{a}{", r"\class{a}{", r"\color{", "}"]
+PIECES += [
+    "<script>",
+    "&#x3C;",
+    '"',
+    "`",
+    "```",
+    "\n",
+    "*",
+    "|",
+    "[a](b)",
+    "x",
+    " ",
+    r"\hspace{",
+    "\ue0001\ue001",
+    "> ",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from(["", "$$"]))
+def test_only_allowed_markup_comes_out(text, around):
+    assert "<" not in ALLOWED.sub("", prose_html(around + text + around) or "")
+
+
+@pytest.mark.parametrize(
+    "latex", [r"\href{page.html}{x}", r"\style{color:red}{x}", r"\text{<b>&#x3C;i>}", r"\class{a}{x}"]
+)
+def test_formulas_carry_no_links_styles_or_markup(latex):
+    assert "<" not in ALLOWED.sub("", to_mathml(latex, False))
+
+
+def test_what_can_grow_without_bound_is_not_drawn():
+    assert to_mathml(r"\newcommand{\a}{xx}\a", False) is None
+    assert to_mathml(r"\sideset{a}{b}" * 12 + "x", False) is to_mathml(r"\sideset{a}{b}x", False) is None
+
+
+@pytest.mark.parametrize("unit", ["$", "$a ", "$x$", r"\(", r"\[", r"\boxed{", "*a ", "`a``", "|a", "- a\n", "[", "\\"])
+def test_repetitive_text_at_the_limit_is_shown(unit):
+    text = unit * (MAX_CHARACTERS // len(unit))
+    formatted = prose_html(text)
+    assert formatted is None or len(formatted) >= len(text) // 3
+
+
+def test_what_is_too_long_or_too_deep_is_left_unformatted():
+    assert prose_html("a" * (MAX_CHARACTERS + 1)) is None
+    assert prose_html("> " * 50 + "lost if it were formatted") is None

@@ -1,6 +1,7 @@
 """The journal and the scheduler, on an environment that has nothing to do with CAD."""
 
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -99,6 +100,19 @@ def test_batches_are_filled(tmp_path):
 def test_a_request_that_sinks_its_batch_fails_alone(tmp_path):
     episodes = played(tmp_path, Parrot("a", batch_size=4), ["one", "too long", "two"])
     assert [bool(episode.failure) for episode in episodes] == [False, True, False]
+
+
+def test_a_slow_step_holds_up_no_other_episode(tmp_path):
+    another_ended = threading.Event()
+
+    class Slow(Echo):
+        def step(self, earlier, reply):
+            assert another_ended.wait(60)
+            return super().step(earlier, reply)
+
+    episodes = [Episode(each, 0, Journal(tmp_path, "parrot")) for each in (Slow("one"), Echo("two"))]
+    play(episodes, Parrot("a"), 2, another_ended.set)
+    assert [episode.conclusion for episode in episodes] == [{"last": "aaa"}] * 2
 
 
 def test_an_interrupt_ends_the_play(tmp_path):

@@ -165,7 +165,6 @@ def test_a_hostile_program_costs_one_turn(lmms_eval, serve, edit, tmp_path, monk
         assert words in second_calls[number].parts[-1]["text"]
     assert (samples["e13_v0"]["status"], samples["e13_v0"]["score"]) == ("scored", 0)
     assert outcome.results["itercad_edit"]["success_rate"] == pytest.approx(13 / 14)
-    assert model.calls[-1] is second_calls[0], "the endless program held up no other episode"
     assert secret.read_text() == "a made-up secret"
     assert not any("made-up secret" in call.text for call in model.calls)
 

@@ -25,6 +25,8 @@ _FORMULA = re.compile(
     re.VERBOSE,
 )
 _BRACE_OR_BOX = re.compile(r"\\boxed\{|\\.|[{}`]")
+# As mathematics, words would lose their spaces.
+_BOXED_WORDS = re.compile(r"^\\boxed\{(?=.*[a-z] [A-Za-z])([^\\{}^_$]+)\}$")
 # Macros can expand without bound, and each nested \sideset doubles the work.
 _EXPANDING = re.compile(r"\\(?:(?:re)?new(?:command|environment)|providecommand|[egx]?def\b|let\b|DeclareMath|sideset)")
 # The converter aligns only under the second name.
@@ -56,7 +58,8 @@ def find_formulas(text: str) -> Iterator[Formula]:
         if found["box"]:
             if end := _end_of_box(text, position):
                 position = end
-                yield Formula(found.start(), end, text[found.start() : end], block=False)
+                latex = _BOXED_WORDS.sub(r"\\boxed{\\text{\1}}", text[found.start() : end])
+                yield Formula(found.start(), end, latex, block=False)
         elif kind := found.lastgroup:
             yield Formula(found.start(), position, found[kind], block=kind in ("block", "bracketed"))
 

@@ -23,6 +23,7 @@ ALLOWED = re.compile(
         (r"\( f(x) \)", [(" f(x) ", False)]),
         (r"It is \boxed{\frac{1}{2}}.", [(r"\boxed{\frac{1}{2}}", False)]),
         (r"$\boxed{C}$", [(r"\boxed{C}", False)]),
+        (r"\boxed{two words}", [(r"\boxed{\text{two words}}", False)]),
         ("It costs $5 and $6, or $5-$6.", []),
         ("From $ 5 to $ 6.", []),
         (r"\$x\$, \( never closed, \boxed{nor this", []),

@@ -2,6 +2,7 @@
 "use strict";
 
 const PAGE = 30;
+const BRIEF = 20;
 const SEARCH_DELAY_MS = 120;
 
 const byId = (id) => document.getElementById(id);
@@ -61,7 +62,10 @@ function tablePanel({ columns, cells }) {
 
 function panelOf(panel, texts) {
   const heading = element("div", "title", element("h3", "", panel.title));
-  if ("text" in panel) return element("div", "panel", heading, textPanel(heading, texts[panel.text]));
+  if ("text" in panel) {
+    const text = texts[panel.text];
+    return element("div", text.source.length <= BRIEF ? "panel brief" : "panel", heading, textPanel(heading, text));
+  }
   if ("cells" in panel) return element("div", "panel", heading, tablePanel(panel));
   return element("div", "panel shown", heading, "picture" in panel ? picturePanel(panel) : element("p", "muted", panel.note));
 }

@@ -116,6 +116,8 @@ def read_log_entry(line: Mapping[str, Any], picture: Picture) -> Record:
     shown = picture if stored["has_picture"] else None
     sample = Sample(stored["id"], stored["prompt"], stored["target"], shown, stored["groups"], stored["facts"])
     failure = Unscored(Reason(stored["reason"]), stored["detail"]) if stored["reason"] else None
+    if (line["score"] is None) == (failure is None):
+        raise ValueError("a sample has either a score or a reason")
     grade = Grade(line["score"], stored["label"], stored["weight"], stored["details"], failure)
     judgements = [Exchange(**exchange) for exchange in stored["judgements"]]
     return Record(sample, stored["response"], grade, judgements, line["doc_id"])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from judges import Reason, Unscored
+from judges import Reason, SetupError, Unscored
 from judges.answers import read_choice
 from judges.replies import as_boolean
 from lmms_tasks.files.finding import files_at
@@ -90,6 +90,8 @@ def _is_ours(file: Path, *, named: bool) -> bool:
 def _run(file: Path) -> Run:
     # A rerun of the official script appends its rows again; the last of each id counts.
     rows = {row.text("id"): row for row in read_rows(file, ["id", "conversations"])}
+    if not rows:
+        raise SetupError(f"{file} is empty. Remove it.")
     records = [_record(row, position) for position, row in enumerate(rows.values())]
     folders = [part.name for part in file.absolute().parents]
     prompts = "".join(record.sample.prompt[:200] for record in records)

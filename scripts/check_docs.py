@@ -75,7 +75,12 @@ def main():
         def judge(call):
             if not call.path.endswith("/chat/completions"):
                 return batches(call)
-            return "A red square." if call.body["model"] == "my-captioner" else everything.judge(call)
+            if call.body["model"] == "my-captioner":
+                return "A red square."
+            if "bread" in call.text and "loaf" not in call.text:  # The pages' own examples.
+                call.messages.append({"role": "user", "content": "loaf 1"})
+                return everything.judge(call) if safety.stage_of(call) else "[[A>B]]"
+            return everything.judge(call)
 
         world.judge.script = judge
         os.environ.update(world.settings, OPENAI_API_BASE=world.model.url, OPENAI_API_KEY="stand-in")

@@ -14,7 +14,7 @@ from judges.outcomes import Exchange
 from judges.threads import map_concurrently
 from lmms_tasks import settings
 from lmms_tasks.benchmark import Benchmark
-from lmms_tasks.metrics import Figures, mean
+from lmms_tasks.metrics import Figures, grouped, mean, scored
 from lmms_tasks.records import Grade, Record
 
 MAX_RESPONSE_CHARACTERS = 5_000_000
@@ -99,9 +99,20 @@ def shortfall(task: str, records: Sequence[Record], finishing_command: str) -> s
         + (f", so its metrics are NaN ({settings.MIN_COVERAGE.name})." if withheld else ", and left out."),
         *(f"  {count:,} x {Unscored(reason, examples[reason])}" for reason, count in counts.most_common()),
     ]
+    if not withheld and (thin := _thin_groups(records)):
+        lines.append(f"  The figures of these groups rest on too few samples: {', '.join(thin)}.")
     generation = {Reason.GENERATION_FAILED, Reason.GENERATION_BLOCKED}
     if counts.keys() - generation:
         lines.append(f"  To finish, paying only for what is missing, run: {finishing_command}")
     if Reason.GENERATION_FAILED in counts:
         lines.append("  For the answers that failed, run lmms-eval again, without --use_cache, which replays failures.")
     return "\n".join(lines)
+
+
+def _thin_groups(records: Sequence[Record]) -> list[str]:
+    return [
+        f"{label} ({len(scored(members))} of {len(members)})"
+        for breakdown in dict.fromkeys(name for record in records for name in record.sample.groups)
+        for label, members in grouped(records, breakdown).items()
+        if mean(record.scored for record in members) < settings.MIN_COVERAGE.get()
+    ]

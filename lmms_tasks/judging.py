@@ -1,10 +1,12 @@
 """The judge that the settings ask for."""
 
 import os
+from dataclasses import replace
 
 from judges import Client, Judge, Options
 from lmms_tasks import settings
 from lmms_tasks.benchmark import Benchmark
+from lmms_tasks.records import Run
 
 
 def new_client() -> Client:
@@ -25,11 +27,22 @@ def new_client() -> Client:
     return Client(options)
 
 
-def judge_for(benchmark: Benchmark, client: Client, model: str | None = None) -> Judge:
+def judge_for(benchmark: Benchmark, client: Client, model: str | None = None, earlier: str = "") -> Judge:
+    """`model` if given, else the one in the settings, else the run's `earlier` one, else the published one."""
     if benchmark.published_judge is None:
         return Judge("", client, benchmark.prompts)
-    model = model or benchmark.judge_setting().get() or settings.JUDGE_MODEL.get() or benchmark.published_judge
-    return Judge(model, client, benchmark.prompts)
+    model = model or benchmark.judge_setting().get() or settings.JUDGE_MODEL.get() or earlier
+    return Judge(model or benchmark.published_judge, client, benchmark.prompts)
+
+
+def judged(run: Run, benchmark: Benchmark, judge: Judge) -> Run:
+    """`run`, noting who judges it and how."""
+    options = judge.client.options
+    restrictions = {
+        "no images": benchmark.judge_sees_pictures and not options.send_images,
+        "labels only": bool(judge.model) and options.pick_label,
+    }
+    return replace(run, judge=judge.model, manner=", ".join(name for name, holds in restrictions.items() if holds))
 
 
 def world_size() -> int:

@@ -80,6 +80,12 @@ class Run:
     """The file that the run was read from."""
     official: bool = False
     """Whether that is a file of the benchmark's own evaluator."""
+    manner: str = ""
+    """How the judge was restricted, if it was."""
+
+    @property
+    def judged_by(self) -> str:
+        return f"{self.judge} ({self.manner})" if self.manner else self.judge
 
 
 def log_entry(run: Run, record: Record) -> dict[str, Any]:
@@ -97,6 +103,7 @@ def log_entry(run: Run, record: Record) -> dict[str, Any]:
         "weight": grade.weight,
         "details": grade.details,
         "judge": run.judge,
+        "manner": run.manner,
         "judgements": [asdict(exchange) for exchange in record.judgements],
         "prompts": run.prompts,
         "data": run.data,

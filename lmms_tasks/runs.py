@@ -73,6 +73,7 @@ def read_log(path: Path) -> Run | None:
                 raise row.error("a later release wrote this log. Upgrade lmms-tasks")
             if run is None or benchmark is None:
                 run = Run(stored["task"], stored["model"], [], stored["judge"], stored["prompts"], stored["data"], path)
+                run = replace(run, manner=stored["manner"])
                 benchmark = benchmark_of(run)
             records[stored["id"]] = read_log_entry(row, partial(benchmark.picture_of, stored["id"]))
         except (LookupError, TypeError, ValueError) as error:
@@ -111,9 +112,11 @@ def _most_complete(run: Run) -> Run:
         return run
     later = sorted((folder / run.path.name for folder in run.path.parent.glob(f"{SCORINGS}/*")), reverse=True)
     scorings = filter(None, (read_log(path) for path in later if path.exists()))
+    if scored(run.records):  # Another judge's verdicts do not finish this one's.
+        scorings = filter(lambda other: (other.judged_by, other.prompts) == (run.judged_by, run.prompts), scorings)
     best = max([run, *scorings], key=lambda candidate: len(scored(candidate.records)))
     if best is not run:
-        log.info("Reading %s, which has more samples scored than the original.", best.path)
+        log.info("Reading %s (judge: %s), which is more complete than the original.", best.path, best.judged_by)
     return best
 
 

@@ -77,9 +77,9 @@ def main():
                 return batches(call)
             if call.body["model"] == "my-captioner":
                 return "A red square."
-            if "bread" in call.text and "loaf" not in call.text:  # The pages' own examples.
+            if "bread" in call.text and not re.search(r"loaf \d", call.text):  # The pages' own examples.
                 call.messages.append({"role": "user", "content": "loaf 1"})
-                return everything.judge(call) if safety.stage_of(call) else "[[A>B]]"
+                return "[[A>B]]" if safety.stage_of(call) == "pairwise_system" else everything.judge(call)
             return everything.judge(call)
 
         world.judge.script = judge

@@ -56,7 +56,7 @@ def build(folder):
         [sys.executable, "-m", "build", "--outdir", folder / "dist", folder / "clone"], check=True, capture_output=True
     )
     (wheel,), (sdist,) = folder.glob("dist/*.whl"), folder.glob("dist/*.tar.gz")
-    return {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git URL": f"git+{(folder / 'clone').as_uri()}"}
+    return {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git URL": f"git+file://localhost{folder / 'clone'}"}
 
 
 def check_exports(environment, folder, targets):

@@ -28,11 +28,15 @@ _STATEMENT = re.compile(
     r"[:*\s]{0,6}(?:(?i:options?|choices?|actually|really|therefore)\s|选项)?"
     rf"(?P<letters>{_LETTER}(?:(?:{_AND}|{_OR}){{1,4}}{_LETTER}){{0,7}})"
 )
-_SUPPOSITION = re.compile(r"(?:\b(?:if|suppose|whether|unless)\b|若|如果|假[设如])[^.。\n]*$|不$", re.IGNORECASE)
+_SUPPOSITION = re.compile(
+    r"(?:\b(?:if|suppose|whether|unless)\b|若|如果|假[设如])[^.。\n]*$|(?:不|错误的?|wrong |incorrect |false |other )$",
+    re.IGNORECASE,
+)
 # After a capital, these show that it was an article, a point, or an option being ruled out.
 _NOT_A_CHOICE = re.compile(
     r" (?!because|since|as |which|only|and |with |for |so |given|is (?:the )?(?:correct|right))[a-z]"
 )
+_LIST_GOES_ON = re.compile(r"[.:、) ][^\n]{0,500}\n\s{0,9}[-*]{0,3} ?\(?[A-H][.:、)]")
 _RULED_OUT = re.compile(r"\s?(?:选?项)?(?:错|不|点|is (?:wrong|incorrect|false|not)|\?)")
 _RETRACTION = re.compile(
     r"\bwait\b|\bactually\b|on second thought|(?:that|this)(?: is|['’]s) (?:wrong|not right|incorrect)"
@@ -64,11 +68,18 @@ def read_choice(response: str, options: Mapping[str, str]) -> Reading:
     text = visible_text(response)
     boxes = find_boxes(text)
     cut = boxes.pop() if boxes and not boxes[-1].closed else None
-    claims = sorted([*_boxed_claims(text, boxes, options), *_stated_claims(text)], key=lambda claim: claim.end)
+    boxed = _boxed_claims(text, boxes, options)
+    claims = sorted([*boxed, *_stated_claims(text)], key=lambda claim: claim.end)
     if cut and (not claims or claims[-1].start < cut.start):
         if len(claims) > 1 and claims[-1].letters == claims[-2].letters:  # It was only repeating itself.
             return Reading(claims[-1].letters)
         return NO_ANSWER if plainly_unanswered(cut.content) else UNCLEAR
+    if (
+        boxed
+        and boxed[-1].letters != claims[-1].letters
+        and not _RETRACTION.search(text, boxed[-1].end, claims[-1].end)
+    ):
+        return UNCLEAR  # Prose that contradicts a box without taking it back.
     if claims:
         return UNCLEAR if _RETRACTION.search(text, claims[-1].end) else Reading(claims[-1].letters)
     if worded := [box for box in boxes if not _FORMAT_ECHO.search(box.content[:MAX_ANSWER_CHARACTERS])]:
@@ -143,7 +154,9 @@ def _stated_claims(text: str) -> list[_Claim]:
         if (letters[-1] == "A" and _NOT_A_CHOICE.match(text, end)) or _RULED_OUT.match(text, end):
             # "The answer is B, A is wrong": all but the last still stands.
             letters = re.sub(r"[A-H]+\W*$", "", letters)
-        if claim := _claim(Box(start, end, letters), {}):
+        if _LIST_GOES_ON.match(text, end):
+            claims.append(_Claim(start, end, None))
+        elif claim := _claim(Box(start, end, letters), {}):
             claims.append(claim)
     return claims
 

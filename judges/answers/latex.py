@@ -20,6 +20,7 @@ _SYNONYMS = {
 }
 _SCRIPTS = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹₀₁₂₃₄₅₆₇₈₉", "-01234567890123456789")
 _NUMBER_TOKEN = re.compile(r"\s*(\d+(?:\.\d+)?(?:[eE][-+]?\d+)?|\\frac|\\sqrt|\\pi|[-+*/^(){}])")
+_RANGE_OR_ITEMS = re.compile(r"[\d.]+ ?- ?\d|\(\d+\) ?(?:\(|$)")
 _PREFIXES = {"k": 1e3, "": 1.0, "d": 0.1, "c": 0.01, "m": 1e-3, "μ": 1e-6, "n": 1e-9}
 _UNIT = re.compile(r"([kdcmμn]??)(m|g|s|L|A|V|W|J|N|Pa|Hz|mol)")
 
@@ -66,7 +67,7 @@ class Quantity:
 def quantity(text: str) -> Quantity | None:
     """A number, made of fractions, roots, powers and pi, and the unit after it. None for anything else."""
     text = plain(text)
-    if len(text) > 200:
+    if len(text) > 200 or _RANGE_OR_ITEMS.match(text):
         return None
     tokens, end = [], 0
     while token := _NUMBER_TOKEN.match(text, end):

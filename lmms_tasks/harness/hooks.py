@@ -19,7 +19,7 @@ from lmms_tasks.grading import figures, grade_record, shortfall
 from lmms_tasks.harness.chat import user_turn
 from lmms_tasks.harness.loading import load_task
 from lmms_tasks.harness.result import SampleResult, portable
-from lmms_tasks.judging import new_client
+from lmms_tasks.judging import judged, new_client
 from lmms_tasks.metrics import Figures
 from lmms_tasks.records import Record, Run, Sample, log_entry
 
@@ -58,9 +58,11 @@ def doc_to_messages(doc: Doc, lmms_eval_specific_kwargs: object = None) -> list[
 def process_results(doc: Doc, results: Sequence[str]) -> SampleResult:
     benchmark, judge = _loaded(doc["task"])
     record = grade_record(benchmark, Record(_sample(doc), results[0], position=doc["position"]), judge)
-    run = Run(benchmark.task, "", [], judge.model, benchmark.prompts.fingerprint(), str(benchmark.last_known_data))
+    run = Run(benchmark.task, "", [], "", benchmark.prompts.fingerprint(), str(benchmark.last_known_data))
     names = [*_fixed_names(benchmark), FURTHER]
-    return SampleResult(log_entry(run, record), dict.fromkeys(names, (benchmark.task, portable(record))))
+    return SampleResult(
+        log_entry(judged(run, benchmark, judge), record), dict.fromkeys(names, (benchmark.task, portable(record)))
+    )
 
 
 def aggregate(metric: str, results: Sequence[Graded]) -> float | Figures:

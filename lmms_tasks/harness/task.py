@@ -16,6 +16,7 @@ from lmms_tasks.harness.chat import user_turn
 from lmms_tasks.harness.evaluation import current_evaluation, gathered, is_first_rank
 from lmms_tasks.harness.loading import load_task
 from lmms_tasks.harness.result import SampleResult, portable
+from lmms_tasks.judging import judged
 from lmms_tasks.messages import show_messages
 from lmms_tasks.metrics import Figures
 from lmms_tasks.records import Record, Run, Sample, log_entry
@@ -45,6 +46,8 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self.benchmark = benchmark
         provenance = benchmark.prompts.fingerprint(), str(benchmark.last_known_data)
         self._run = Run(benchmark.task, self.evaluation.model, [], "", *provenance)
+        if not self.evaluation.predict_only:
+            self._run = judged(self._run, benchmark, self.judge)
         self.evaluation.unsaved_answers.append(lambda: replace(self._run, records=self._answers()))
         own = {name: value for name, value in config.items() if name not in ("class", "variant", "notice")}
         super().__init__(config={**own, **FIXED_CONFIG, "metadata": {**own.get("metadata", {}), **self.metadata()}})
@@ -105,7 +108,6 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             log.info("%s is not scored. To score it, run: %s", self.benchmark.task, self.evaluation.finishing_command)
         else:
             self.evaluation.save_answers()
-            self._run = replace(self._run, judge=self.judge.model)
             records = grade_records(self.benchmark, records, self.judge)
             everyone = gathered(portable(record) for record in records)
             self._figures = figures(self.benchmark, everyone)

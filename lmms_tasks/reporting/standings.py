@@ -75,12 +75,16 @@ def standings_of(runs: Sequence[Run]) -> list[Standing]:
 
 def _told_apart(runs: Sequence[Run]) -> list[Run]:
     """Two runs of one model are named after their judges where those differ, and else numbered as given."""
-    models, pairs = Counter(run.model for run in runs), Counter((run.model, run.judge) for run in runs)
+    models, pairs = Counter(run.model for run in runs), Counter((run.model, run.judged_by) for run in runs)
     seen: Counter[str] = Counter()
     named = []
     for run in runs:
         seen[run.model] += 1
-        mark = f"judge {run.judge}" if run.judge and pairs[run.model, run.judge] == 1 else f"run {seen[run.model]}"
+        mark = (
+            f"judge {run.judged_by}"
+            if run.judged_by and pairs[run.model, run.judged_by] == 1
+            else f"run {seen[run.model]}"
+        )
         named.append(replace(run, model=f"{run.model} ({mark})") if models[run.model] > 1 else run)
     return named
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from judges import SetupError
+from judges.replies import without_thinking
 from lmms_tasks import settings
 from lmms_tasks.benchmark import Benchmark
 from lmms_tasks.judging import new_client
@@ -41,6 +42,8 @@ def agreement(
     if not firsts:
         raise SetupError(f"{a} holds no verdicts. Run `lmms-tasks score` first.")
     seconds = [_with_real_verdicts(run) for run in read_runs(b)] if b else []
+    if twice := {run.path for run in firsts} & {run.path for run in seconds}:
+        raise SetupError(f"{a} and {b} both come to {twice.pop()}. Name two different scorings.")
     client = new_client()
     results = {}
     for runs in by_table(firsts):
@@ -93,8 +96,8 @@ def _measure(benchmark: Benchmark, couples: Sequence[tuple[Run, Run]]) -> dict[s
     scores = [[row[side] for row in models if row["pairs"]] for side in "ab"]
     rankable = all(len(set(side)) > 1 for side in scores)
     return {
-        "judge_a": couples[0][0].judge,
-        "judge_b": couples[0][1].judge,
+        "judge_a": couples[0][0].judged_by,
+        "judge_b": couples[0][1].judged_by,
         "pairs": len(verdicts),
         "coverage": coverage,
         **_label_agreement(benchmark, verdicts),
@@ -106,13 +109,13 @@ def _measure(benchmark: Benchmark, couples: Sequence[tuple[Run, Run]]) -> dict[s
 def _same_answers(first: Run, second: Run) -> list[Pair]:
     pairs = scored_pairs(first, second)
     # Official files may hold labels alone, and hold no thinking.
-    same = [(a, b) for a, b in pairs if first.official or second.official or a.response == b.response]
-    if len(same) < len(pairs):
+    answers = [{without_thinking(record.response) for record in pair} - {""} for pair in pairs]
+    if any(len(both) > 1 for both in answers) or (first.model != second.model and not any(answers)):
         raise SetupError(
             f"{first.path} and {second.path} hold different answers, so a difference would not be the judges'. "
             "Score one run twice, or use `lmms-tasks compare`."
         )
-    return same
+    return pairs
 
 
 def _label_agreement(benchmark: Benchmark, pairs: Sequence[Pair]) -> dict[str, Any]:

@@ -90,8 +90,8 @@ def _differences(first: Run, second: Run, common: int) -> list[str]:
         {exchange.model for record in run.records for exchange in record.judgements if not exchange.failure}
         for run in (first, second)
     ]
-    if first.judge != second.judge:
-        warnings.append(f"The judges differ: {first.judge or 'none'} and {second.judge or 'none'}.")
+    if first.judged_by != second.judged_by:
+        warnings.append(f"The judges differ: {first.judged_by or 'none'} and {second.judged_by or 'none'}.")
     elif all(snapshots) and snapshots[0] != snapshots[1]:
         warnings.append(f"The judge's versions differ: {' and '.join(', '.join(sorted(each)) for each in snapshots)}.")
     if first.prompts != second.prompts:

@@ -15,7 +15,7 @@ from lmms_tasks.files.finding import SCORINGS
 from lmms_tasks.files.rows import read_rows
 from lmms_tasks.files.writing import new_folder, write_json, write_jsonl
 from lmms_tasks.grading import figures, grade_records, shortfall
-from lmms_tasks.judging import judge_for, new_client
+from lmms_tasks.judging import judge_for, judged, new_client
 from lmms_tasks.metrics import Figures
 from lmms_tasks.records import FORMAT_VERSION, Record, Run
 from lmms_tasks.runs import benchmark_of, read_runs, timestamp, write_log
@@ -37,7 +37,7 @@ def score(
 
     Args:
         path: A run's folder or sample log, or a benchmark's official files. It is never changed.
-        judge: The judge's model, in place of the one in the settings.
+        judge: The judge's model. Default: the one in the settings, else the run's own, else the published one.
         model: Whose answers to score, where `path` has several models'.
         output: A new folder for the scored samples. Default: one in `scorings/`, beside the log.
         batch: Judge through OpenAI's Batch API, at half price. May take a day, and resumes if interrupted.
@@ -53,11 +53,13 @@ def score(
         runs = _through_files(runs, client, judge, batch_requests, batch_results)
     else:
         runs = _through_batches(runs, client, judge) if batch else [rescore(run, client, judge) for run in runs]
+    command = ["lmms-tasks", "score", str(path), *["--batch"] * batch]
+    command += [word for option in (("--judge", judge), ("--model", model)) if option[1] for word in map(str, option)]
     results = {}
     for run in runs:
         write_log(run, folder, None if run.official or run.path is None else run.path.name)
         results[run.task] = figures(benchmark_of(run), run.records)
-        if text := shortfall(run.task, run.records, f"lmms-tasks score {shlex.quote(str(path))}"):
+        if text := shortfall(run.task, run.records, shlex.join(command)):
             log.warning("%s", text)
     write_json(folder / "figures.json", {"version": FORMAT_VERSION, "source": str(path), "results": results})
     log.info("The scored samples are in %s", folder)
@@ -91,7 +93,7 @@ class Scoring:
         return [record for record in self.run.records if _is_pending(record)]
 
     def judge(self, client: Client) -> Judge:
-        return judge_for(self.benchmark, client, self._judge_model)
+        return judge_for(self.benchmark, client, self._judge_model, "" if self.run.official else self.run.judge)
 
     def check(self, client: Client) -> None:
         self.benchmark.check_scoring(self.judge(client))
@@ -100,7 +102,7 @@ class Scoring:
         judge = self.judge(client)
         graded = iter(grade_records(self.benchmark, self.pending, judge))
         records = [next(graded) if _is_pending(record) else record for record in self.run.records]
-        self.run = replace(self.run, records=records, judge=judge.model)
+        self.run = judged(replace(self.run, records=records), self.benchmark, judge)
 
 
 def runs_of_one_model(path: Path | str, model: str | None) -> list[Run]:
@@ -108,7 +110,7 @@ def runs_of_one_model(path: Path | str, model: str | None) -> list[Run]:
     models = sorted({run.model for run in everyone})
     runs = [run for run in everyone if model in (None, run.model)]
     if not runs or (model is None and len(models) > 1):
-        raise SetupError(f"{path} holds answers of {', '.join(models)}. Choose one with --model.")
+        raise SetupError(f"{path} holds answers of {', '.join(models)}. Name the folder or file of one.")
     task, count = Counter(run.task for run in runs).most_common(1)[0]
     if count > 1:
         files = ", ".join(str(run.path) for run in runs if run.task == task)

@@ -2,13 +2,15 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from judges import SetupError
 from judges.threads import map_concurrently
 from lmms_tasks.benchmark import Benchmark
-from lmms_tasks.files.writing import new_folder
+from lmms_tasks.files.writing import new_folder, safe_name
 from lmms_tasks.grading import figures
 from lmms_tasks.records import Run
 from lmms_tasks.runs import benchmark_of, read_runs
@@ -32,6 +34,10 @@ def leaderboard(*paths: Path | str, published: bool = False, reread: bool = Fals
 def export(*paths: Path | str, output: Path | str) -> list[Path]:
     """Write runs in the files of their benchmarks' own evaluators, into a new folder, and return the files."""
     groups = by_table(read_runs(*paths))
+    for runs in groups:
+        model, count = Counter(safe_name(run.model) for run in runs).most_common(1)[0]
+        if count > 1:
+            raise SetupError(f"{count} runs of {model} on {runs[0].task} would go into one file. Export them apart.")
     folder = new_folder(output)
     return list(dict.fromkeys(path for runs in groups for path in benchmark_of(runs[0]).write_official(runs, folder)))
 
@@ -45,8 +51,13 @@ def by_table(runs: Sequence[Run]) -> list[list[Run]]:
 
 def _table(runs: Sequence[Run], with_published: bool, reread: bool) -> list[Row]:
     benchmark = benchmark_of(runs[0])
-    if len(judges := {run.judge for run in runs if run.judge}) > 1:
-        log.warning("%s: these runs had different judges (%s).", benchmark.task, ", ".join(sorted(judges)))
+    for what, values in {
+        "judges": {run.judged_by for run in runs if run.judge},
+        "numbers of samples": {str(len(run.records)) for run in runs},
+        "baselines": {run.records[0].sample.facts.get("baseline", "") for run in runs if run.records},
+    }.items():
+        if len(values) > 1:
+            log.warning("%s: these runs had different %s (%s).", benchmark.table, what, ", ".join(sorted(values)))
 
     def row_of(run: Run) -> Row:
         if reread and run.official:

@@ -23,6 +23,10 @@ from tests.support.samples import read_jsonl
         ("<think>a</think>b<THINKING>c</THINKING>d", "bd"),
         ("◁think▷a◁/think▷b", "b"),
         ("1 < 2", "1 < 2"),
+        ("It shows `<think>` and `</think>` tags.", "It shows `<think>` and `</think>` tags."),
+        ("```xml\n<analysis>a</analysis>\n``` b", "```xml\n<analysis>a</analysis>\n``` b"),
+        ("<think>```python</think>b<think>c</think>", "b"),
+        ("```python</think>b", "b"),
     ],
 )
 def test_thinking_is_set_aside(text, visible):

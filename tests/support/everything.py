@@ -17,7 +17,7 @@ TASKS = {
 }
 """One task of each benchmark."""
 
-_OURS = re.compile(r"Question \d|第\d")
+_OURS = re.compile(r"Question \d|Exercise \d|第\d")
 
 
 def tested_model(call):

@@ -12,10 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import lmms_tasks
+from judges import SetupError
+from lmms_tasks.catalog import benchmark_for
 from lmms_tasks.records import Record, Sample
 from lmms_tasks.tasks.wildvision import games, style
 from tests.support.built_in_wildvision import use_built_in_task
-from tests.support.samples import number_in, read_jsonl, write_jsonl
+from tests.support.samples import number_in, read_jsonl, wildvision_data, write_jsonl
+from tests.support.saved import save_answers
 
 COLUMNS = {"wv_score": "score", "win_rate": "win_rate_percent"} | {
     name: name for name in ("reward", "much_better", "better", "tie", "worse", "much_worse", "avg_tokens")
@@ -169,3 +172,31 @@ def test_the_fit_is_scikit_learns():
 
 def test_the_same_call_in_python(shared):
     assert lmms_tasks.leaderboard(shared("data/wildvision-labels"))[0]["wv_score"] == 89.15
+
+
+def test_export_changes_no_figure(cli, wildvision, serve_judge, tmp_path, monkeypatch):
+    wildvision(20)
+    serve_judge(lambda call: "[[B>A]]" if number_in(call) else "No idea.")
+    monkeypatch.setenv("WILDVISION_BASELINE", str(save_answers(tmp_path / "old", "wildvision_0617", lambda n: "Old.")))
+    cli("score", save_answers(tmp_path / "new", "wildvision_0617", lambda n: "New."))
+    cli("export", "new", "--output", "official")
+    (row,) = cli.json("leaderboard", "official")
+    assert [row] == cli.json("leaderboard", "new")
+    assert (row["wv_score"], row["tie"], row["coverage"]) == (100, 0, 0.95)
+    failed = save_answers(
+        tmp_path / "failed", "wildvision_0617", lambda n: "[LMMS_EVAL_BUDGET_EXCEEDED]" * (n % 2) or "New."
+    )
+    assert "lacks too many answers" in cli("export", failed, "--output", "other", fails=True).stderr
+
+
+def test_releases_are_never_mixed(tmp_path, monkeypatch):
+    for release in ("0617", "0630"):
+        data = wildvision_data(tmp_path / "hub" / f"bench_{release}", 2, instruction=lambda n, r=release: f"{r} {n}?")
+        write_jsonl(data, [{k: v for k, v in row.items() if k != "question_id"} for row in read_jsonl(data)])
+    monkeypatch.setenv("WILDVISION_DATA", str(tmp_path / "hub"))
+    assert [sample.prompt for sample in benchmark_for("wildvision_0630").samples] == ["0630 0?", "0630 1?"]
+    with pytest.raises(SetupError, match="one set of questions for 0701"):
+        _ = benchmark_for("wildvision_0701").samples
+    monkeypatch.setenv("WILDVISION_BASELINE", str(save_answers(tmp_path / "old", "wildvision_0630", lambda n: "Old.")))
+    with pytest.raises(SetupError, match="answers another question as row0"):
+        _ = benchmark_for("wildvision_0617").samples

@@ -33,7 +33,7 @@ def test_score_says_what_is_wrong(cli, wildvision, tmp_path):
     assert "holds no sample log" in cli("score", tmp_path / "wildvision", fails=True).stderr
     for model in "ab":
         save_answers(tmp_path / "runs" / model, TASK, lambda n: "Mine.", model)
-    assert "answers of a, b. Choose one with --model" in cli("score", "runs", fails=True).stderr
+    assert "answers of a, b. Name the folder or file of one" in cli("score", "runs", fails=True).stderr
     assert "cannot be used (judge_unavailable" in cli("score", "runs", "--model", "a", fails=True).stderr
     (log,) = (tmp_path / "runs/a").glob("*.jsonl")
     write_jsonl(log, [{**line, "lmms_tasks": {**line["lmms_tasks"], "version": 99}} for line in read_jsonl(log)])
@@ -138,3 +138,26 @@ def test_list_shows_data_and_settings_but_no_key(cli, csvqa, monkeypatch):
     assert (status["csvqa_zh"], status[TASK]) == (str(data), "not here yet")
     assert {"setting": "JUDGE_CONCURRENCY", "default": "64"}.items() <= listed["settings"][3].items()
     assert "sk-secret" not in cli("list").stdout + json.dumps(listed)
+
+
+def test_a_run_keeps_its_judge_and_only_that_judge_finishes_it(cli, wildvision, serve_judge, tmp_path, monkeypatch):
+    wildvision(20, question_category=lambda n: "Rare" if n < 2 else "Usual")
+    judge = serve_judge(lambda call: "[[B>A]]" if number_in(call) else error(400))
+    first = cli("score", save_answers(tmp_path / "saved", TASK, lambda n: "Mine."), "--judge", "kind", "--output", "a")
+    assert "lmms-tasks score " + str(tmp_path / "saved") + " --judge kind" in first.stderr
+    assert "rest on too few samples: Rare (1 of 2)" in first.stderr
+
+    judge.script = lambda call: "[[B>A]]" if call.body["model"] == "kind" else "[[A>B]]"
+    assert cli.json("score", "a", "--judge", "harsh")[TASK]["wv_score"] == 0
+    assert [(row["wv_score"], row["coverage"]) for row in cli.json("leaderboard", "a")] == [(100, 0.95)]
+    assert cli.json("agreement", "a", next(tmp_path.glob("a/scorings/*")))[TASK]["agreement"] == 0
+    judge.calls.clear()
+    assert (cli.json("score", "a")[TASK]["wv_score"], len(judge.calls)) == (100, 1)
+    assert cli.json("leaderboard", "a")[0]["coverage"] == 1
+    assert "both come to" in cli("agreement", "a", "a", fails=True).stderr
+
+    monkeypatch.setenv("JUDGE_SEND_IMAGES", "0")
+    cli("score", "a", "--output", "blind")
+    assert "kind and kind (no images)" in cli.json("compare", "a", "blind")[TASK]["warnings"][0]
+    assert "different judges" in cli("leaderboard", "a", "blind").stderr
+    assert "would go into one file" in cli("export", "a", "blind", "--output", "official", fails=True).stderr

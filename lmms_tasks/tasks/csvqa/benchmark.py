@@ -83,8 +83,8 @@ class Csvqa(Benchmark):
             return None
         results = {model: result for model, both in PUBLISHED.items() if (result := both[self.direct])}
         caveats = ["our prompts are worded differently, and the paper does not say which language it used."]
-        if run.judge != self.published_judge:
-            caveats.append(f"the judge is {run.judge or 'not known'}, and theirs was {self.published_judge}.")
+        if run.judged_by != self.published_judge:
+            caveats.append(f"the judge is {run.judged_by or 'not known'}, and theirs was {self.published_judge}.")
         rows: list[dict[str, str | float]] = [{"model": name, "accuracy": value} for name, value in results.items()]
         return Published("CSVQA (arXiv:2505.24120), a selection from Tables 9 and 10", rows, caveats)
 

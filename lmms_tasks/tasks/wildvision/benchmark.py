@@ -50,7 +50,7 @@ class WildVision(Benchmark):
         self.table = f"wildvision_{release}"
 
     def load(self, path: Path) -> list[Sample]:
-        return load_questions(path, self._baseline)
+        return load_questions(path, self.release, self._baseline)
 
     def grade(self, sample: Sample, response: str, judge: Judge) -> Grade:
         answer = without_thinking(response, strip=False)
@@ -79,7 +79,7 @@ class WildVision(Benchmark):
             )
         if self._baseline is None:
             return sample
-        against = self._baseline.model, self._baseline.answer(sample.id)
+        against = self._baseline.model, self._baseline.answer(sample.id, sample.prompt)
         rebased = question(sample.id, sample.prompt, *against, language=sample.facts["language"])
         return replace(sample, target=rebased.target, facts=rebased.facts)
 

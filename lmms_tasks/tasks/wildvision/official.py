@@ -1,6 +1,7 @@
 """The files of WildVision-Bench's own evaluator, and the logs of lmms-eval's built-in task."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -14,6 +15,7 @@ from judges.outcomes import Exchange
 from judges.pairwise import Preference, read_preference
 from judges.prompting import fill
 from judges.replies import without_thinking
+from lmms_tasks import settings
 from lmms_tasks.files.finding import files_at, find_logs
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import first_row, read_rows
@@ -35,6 +37,8 @@ _NO_VERDICT = Unscored(Reason.UNREADABLE, "the official file has no verdict")
 _NOT_JUDGED = Unscored(Reason.PENDING)
 
 Rows = dict[str, Row]
+
+log = logging.getLogger(__name__)
 
 
 def read(path: Path) -> list[Run]:
@@ -68,14 +72,18 @@ def grade_texts(texts: Sequence[str], tokens: int | None) -> Grade:
 def write(run: Run, release: str, folder: Path) -> Iterator[Path]:
     folder /= f"vision_bench_{release}"
     answered = [record for record in run.records if not generation_failure(record.response)]
-    if not answered:
-        raise SetupError(f"{run.path} has no answers to write.")
+    if len(answered) < max(1, settings.MIN_COVERAGE.get() * len(run.records)):
+        raise SetupError(f"{run.path} lacks too many answers, which official files cannot show. Run the task again.")
+    if len(answered) < len(run.records):
+        log.warning("%s: %d failed answers are left out.", run.path, len(run.records) - len(answered))
     baseline = answered[0].sample.facts["baseline"]
+    if baseline == run.model and any(record.response != record.sample.target for record in answered):
+        baseline += "-baseline"  # An earlier checkpoint under the same name.
     yield _write_answers(folder, run.model, answered, lambda record: without_thinking(record.response, strip=False))
     if baseline != run.model and all(record.sample.target for record in answered):
         yield _write_answers(folder, baseline, answered, lambda record: record.sample.target)
-    # The official script resumes by skipping the ids that it finds, so a question never put to the judge stays out.
-    if judged := [record for record in answered if record.scored or record.judgements]:
+    # Officially a row with no verdict is a tie, and is never judged again. So ours stay out.
+    if judged := [record for record in answered if record.scored or (run.official and record.judgements)]:
         file = (
             folder / JUDGEMENTS / safe_name(f"judge_{run.judge}_reference_{baseline}") / f"{safe_name(run.model)}.jsonl"
         )

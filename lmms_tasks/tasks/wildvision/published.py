@@ -40,7 +40,7 @@ def published_results(run: Run) -> Published:
     caveats = [
         f"the {what} is {ours}, and theirs was {theirs}."
         for what, ours, theirs in (
-            ("judge", run.judge or "not known", PUBLISHED_JUDGE),
+            ("judge", run.judged_by or "not known", PUBLISHED_JUDGE),
             ("baseline", baseline, PUBLISHED_BASELINE),
             ("number of questions", len(run.records), QUESTIONS),
         )

@@ -1,5 +1,6 @@
 """Where the benchmarks are. lmms-eval imports this at every start, so it reads file names and nothing else."""
 
+from functools import cache
 from pathlib import Path
 
 import lmms_tasks.tasks
@@ -16,6 +17,11 @@ def benchmark_folders() -> list[Path]:
 
 def task_files() -> dict[str, Path]:
     """`<name>.yaml` defines the task of that name."""
+    return _task_files(*lmms_tasks.tasks.__path__)
+
+
+@cache
+def _task_files(*_roots: str) -> dict[str, Path]:
     return {path.stem: path for folder in benchmark_folders() for path in sorted(folder.glob("[!_]*.yaml"))}
 
 

@@ -1,9 +1,7 @@
 """Runs on disk: our sample logs, and the files of each benchmark's own evaluator."""
 
-import gc
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -21,19 +19,6 @@ from lmms_tasks.records import FORMAT_VERSION, LOG_KEY, Record, Run, log_entry, 
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Reading makes many objects and no garbage. Left on, the collector takes a third of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_collector_paused()
 def read_runs(*paths: Path | str) -> list[Run]:
     """Every run in some files or below some folders. Of a model's logs for one task in a folder, the newest."""
     runs = []

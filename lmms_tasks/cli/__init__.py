@@ -6,6 +6,8 @@ from lmms_tasks.installation import exit_if_judges_clash
 
 
 def main() -> None:
+    # A command makes many lasting objects and little garbage, so the collector's usual pace only costs time.
+    gc.set_threshold(200_000)
     exit_if_judges_clash()
     from lmms_tasks.cli.group import commands
 

@@ -1,6 +1,5 @@
 """The picture in a row: base64, a path, or the hub's `{"bytes": ...}`."""
 
-import base64
 import binascii
 import re
 from functools import partial
@@ -75,6 +74,7 @@ def _decode_far(cell: FarCell) -> bytes:
 def _decode(text: bytes) -> bytes:
     payload = text.partition(b",")[2] if text.lstrip().startswith(b"data:") else text
     try:
-        return base64.b64decode(payload.translate(_URL_SAFE) + b"==")
+        url_safe = b"-" in payload or b"_" in payload
+        return binascii.a2b_base64((payload.translate(_URL_SAFE) if url_safe else payload) + b"==")
     except binascii.Error:
         raise BadImage("it is not whole base64") from None

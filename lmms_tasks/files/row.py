@@ -55,7 +55,9 @@ class Row(Mapping[str, Any]):
 
     def text(self, name: str, default: str | None = None, *, strip: bool = True) -> str:
         """A cell as text. With no `default`, an empty or missing one is an error."""
-        value = self.get(name)
+        value = self._values[name] if name in self._values else self.get(name)
+        if type(value) is str and 0 < len(value) <= MAX_CELL_CHARACTERS and not value.isspace():
+            return value.strip() if strip else value
         if isinstance(value, (dict, list, bytes)):
             raise self.error(f"{name} must be text, not a {type(value).__name__}")
         text = "" if value is None else str(value)

@@ -50,8 +50,7 @@ class Album:
     def prints(self) -> list[Print]:
         """JPEG files, in the order of their numbers. Each has an equal share of the budget."""
         share = self.budget // max(1, len(self._pictures)) // 3 * 3
-        # More threads than cores, since each also waits for the interpreter while texts are formatted.
-        workers = min(MAX_WORKERS, 4 * (os.cpu_count() or 1))
+        workers = min(MAX_WORKERS, 2 * (os.cpu_count() or 1))  # Each also waits for the interpreter.
         return map_concurrently(lambda picture: _print(picture, share), self._pictures, workers=workers)
 
 
@@ -78,7 +77,7 @@ def _within(data: bytes, most_bytes: int) -> bytes | None:
     while True:
         if (scale := side / max(image.size)) < NEAR_ENOUGH or max(image.size) > LONGEST_SIDE:
             size = max(1, round(scale * image.width)), max(1, round(scale * image.height))
-            image = image.resize(size, Resampling.BOX if scale < 0.5 else Resampling.HAMMING)
+            image = image.resize(size, Resampling.BOX)
         for quality in qualities:
             jpeg = encode(image, "JPEG", quality=quality, optimize=True, subsampling=0 if quality > 80 else 2)
             if len(jpeg) <= most_bytes:

@@ -13,7 +13,7 @@ from lmms_tasks.benchmark import Benchmark
 from lmms_tasks.records import Record, Run
 from lmms_tasks.reporting.album import PICTURE_ERRORS, Album
 from lmms_tasks.reporting.numbers import cell, short
-from lmms_tasks.reporting.prose import prose_html
+from lmms_tasks.reporting.prose import all_prose_html
 from lmms_tasks.reporting.standings import Standing
 from lmms_tasks.runs import benchmark_of
 from lmms_tasks.views import Image, Panel, Table, View
@@ -43,8 +43,9 @@ class Samples:
 
     def packed(self) -> str:
         """Gzipped JSON in base64, which nothing in a text can break out of."""
+        formatted = iter(all_prose_html([text for text, style in self._texts if style == "prose"]))
         texts = [
-            {"source": text, "style": style, "html": prose_html(text) if style == "prose" else None}
+            {"source": text, "style": style, "html": next(formatted) if style == "prose" else None}
             for text, style in self._texts
         ]
         content = json.dumps({"rows": self._rows, "texts": texts}, separators=(",", ":"))

@@ -1,6 +1,7 @@
 """What the fork server imports once, so that each real lmms-eval run starts in a second rather than fifteen."""
 
 import functools
+import gc
 import os
 import sys
 
@@ -8,6 +9,7 @@ import lmms_eval.__main__
 import lmms_eval.models.chat.openai
 import lmms_eval.tasks
 import pytablewriter  # noqa: F401
+from lmms_eval.api.metrics import stderr_for_metric
 
 _read_folder = lmms_eval.tasks.TaskManager._get_task_and_group
 _BUILT_IN = os.path.dirname(lmms_eval.tasks.__file__)  # noqa: PTH120
@@ -24,6 +26,8 @@ def _read_folder_once(self, folder):
 
 lmms_eval.tasks.TaskManager._get_task_and_group = _read_folder_once
 _built_in_index()
+stderr_for_metric(None, 1)  # Its first call imports NLTK.
+gc.freeze()  # Or each run's collections would copy all of this memory.
 
 
 def main(arguments):

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from lmms_tasks.files.vocabulary import count_tokens
 from lmms_tasks.files.writing import safe_name, write_jsonl
 from lmms_tasks.grading import generation_failure
 from lmms_tasks.harness.wildvision_prompt import official_prompt
-from lmms_tasks.records import LOG_KEY, Grade, Record, Run
+from lmms_tasks.records import LOG_KEY, Grade, Record, Run, Sample
 from lmms_tasks.tasks.wildvision.data import PUBLISHED_BASELINE, question
 from lmms_tasks.tasks.wildvision.games import grade_games, ungraded
 from lmms_tasks.tasks.wildvision.published import failed_baseline_questions
@@ -43,19 +43,16 @@ log = logging.getLogger(__name__)
 
 def read(path: Path) -> list[Run]:
     """A run for each judgements file, each answers file that has none, and each log of the built-in task."""
-    baseline_in = cache(_by_id)
+    baseline_in = cache(_Baseline)
     kinds = {file: _kind(file) for file in files_at(path, "*.jsonl")}
     runs, judged = [], set()
     for file in (file for file, kind in kinds.items() if kind == JUDGEMENTS):
         folder = file.absolute().parent.parent.parent / ANSWERS
         baseline = file.absolute().parent.name.partition("_reference_")[2] or PUBLISHED_BASELINE
         judged |= {folder / file.name, folder / f"{baseline}.jsonl"}
-        runs.append(
-            _run(file, _by_id(file), _by_id(folder / file.name), baseline, baseline_in(folder / f"{baseline}.jsonl"))
-        )
+        runs.append(_run(file, _by_id(file), _by_id(folder / file.name), baseline_in(folder, baseline)))
     for file in (file for file, kind in kinds.items() if kind == ANSWERS and file.absolute() not in judged):
-        baseline_answers = baseline_in(file.absolute().with_name(f"{PUBLISHED_BASELINE}.jsonl"))
-        runs.append(_run(file, {}, _by_id(file), PUBLISHED_BASELINE, baseline_answers))
+        runs.append(_run(file, {}, _by_id(file), baseline_in(file.absolute().parent, PUBLISHED_BASELINE)))
     logs = [(task, file) for task, file in find_logs(path) if task in ("wildvision_0617", "wildvision_0630")]
     return runs + [_built_in_run(task, file) for task, file in logs if LOG_KEY not in (first_row(file) or [LOG_KEY])]
 
@@ -66,7 +63,7 @@ def grade_texts(texts: Sequence[str], tokens: int | None) -> Grade:
         verdicts = [read_preference(without_thinking(text)) for text in texts]
     except Unscored as failure:
         return ungraded(failure, tokens)
-    return _grade([verdict.margin if verdict else None for verdict in verdicts], tokens)
+    return _grade(tuple(verdict.margin if verdict else None for verdict in verdicts), tokens)
 
 
 def write(run: Run, release: str, folder: Path) -> Iterator[Path]:
@@ -110,29 +107,43 @@ def _by_id(file: Path) -> Rows:
     return {row.text("question_id"): row for row in read_rows(file)} if file.exists() else {}
 
 
-def _run(file: Path, judgements: Rows, answers: Rows, baseline: str, baseline_answers: Rows) -> Run:
+class _Baseline:
+    """A baseline's answers file, if there is one. All models measured against it share their samples."""
+
+    def __init__(self, folder: Path, model: str) -> None:
+        self._model, self._answers = model, _by_id(folder / f"{model}.jsonl")
+        self._known_failures = failed_baseline_questions() if model == PUBLISHED_BASELINE else frozenset()
+        self._samples: dict[str, Sample] = {}
+
+    def sample(self, question_id: str, answer: Row) -> Sample:
+        instruction = answer.text("instruction", "", strip=False)
+        if (sample := self._samples.get(question_id)) is None or sample.prompt != instruction:
+            theirs = self._answers.get(question_id) or Row({}, answer.file, "")
+            sample = self._samples[question_id] = question(
+                question_id,
+                instruction,
+                self._model,
+                theirs.text("output", "", strip=False),
+                language=answer.text("language", ""),
+                baseline_failed=question_id in self._known_failures and "output" not in theirs,
+            )
+        return sample
+
+
+def _run(file: Path, judgements: Rows, answers: Rows, baseline: _Baseline) -> Run:
     if not (judgements or answers):
         raise SetupError(f"{file} is empty. Remove it.")
     first = next(iter((judgements or answers).values()))
     release = (re.findall(r"bench_(0617|0630|0701)", str(file.absolute())) or ["0617"])[-1]
-    known_failures = failed_baseline_questions() if baseline == PUBLISHED_BASELINE else frozenset()
-    nothing = Row({}, file, "")
+    judge, nothing = first.text("judge", ""), Row({}, file, "")
     records = []
     for position, question_id in enumerate(sorted(answers.keys() | judgements.keys())):
-        answer, theirs = answers.get(question_id, nothing), baseline_answers.get(question_id, nothing)
-        sample = question(
-            question_id,
-            answer.text("instruction", "", strip=False),
-            baseline,
-            theirs.text("output", "", strip=False),
-            language=answer.text("language", ""),
-            baseline_failed=question_id in known_failures and "output" not in theirs,
-        )
+        answer, verdict = answers.get(question_id, nothing), judgements.get(question_id)
+        sample = baseline.sample(question_id, answer)
         tokens = _token_length(answer)
-        grade, texts = _read_games(judgements[question_id], tokens) if question_id in judgements else (None, [])
-        response = answer.text("output", "", strip=False)
-        records.append(Record(sample, response, grade or ungraded(_NOT_JUDGED, tokens), texts, position))
-    return Run(f"wildvision_{release}", first.text("model", file.stem), records, first.text("judge", ""), path=file)
+        grade, texts = (ungraded(_NOT_JUDGED, tokens), []) if verdict is None else _read_games(verdict, judge, tokens)
+        records.append(Record(sample, answer.text("output", "", strip=False), grade, texts, position))
+    return Run(f"wildvision_{release}", first.text("model", file.stem), records, judge, path=file)
 
 
 def _token_length(answer: Row) -> int | None:
@@ -145,17 +156,23 @@ def _token_length(answer: Row) -> int | None:
         raise answer.error(f"token_len must be a number, not {stored!r}") from None
 
 
-def _read_games(row: Row, tokens: int | None) -> tuple[Grade, list[Exchange]]:
+def _read_games(row: Row, judge: str, tokens: int | None) -> tuple[Grade, list[Exchange]]:
     games = row.get("games")
-    if not isinstance(games, list) or not all(isinstance(game, dict) for game in games):
-        raise row.error("games must be a list of objects. Restore the file")
-    games = [Row(game, row.file, row.place) for game in games]
-    texts = [game.get("judgment") or game.get("judgement") for game in games]
-    exchanges = [Exchange("pairwise", row.get("judge", ""), "", text) for text in texts if isinstance(text, str)]
-    return _grade([_MARGINS.get(str(game.get("score")).strip()) for game in games], tokens), exchanges
+    if not isinstance(games, list):
+        raise row.error("games must be a list. Restore the file")
+    labels, exchanges = [], []
+    for game in games:
+        if not isinstance(game, dict):
+            raise row.error("each of the games must be an object. Restore the file")
+        fields = game if "score" in game else Row(game, row.file, row.place)
+        labels.append(_MARGINS.get(str(fields.get("score")).strip()))
+        if isinstance(text := fields.get("judgment") or fields.get("judgement"), str):
+            exchanges.append(Exchange("pairwise", judge, "", text))
+    return _grade(tuple(labels), tokens), exchanges
 
 
-def _grade(margins_of_b: Sequence[int | None], tokens: int | None) -> Grade:
+@lru_cache(maxsize=8192)
+def _grade(margins_of_b: tuple[int | None, ...], tokens: int | None) -> Grade:
     """In a second game the candidate is A."""
     margins = [side * margin for side, margin in zip((1, -1), margins_of_b, strict=False) if margin is not None]
     return grade_games(margins, tokens) if margins else ungraded(_NO_VERDICT, tokens)

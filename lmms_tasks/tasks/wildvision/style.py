@@ -42,7 +42,10 @@ def style_controlled_score(records: Sequence[Record]) -> float:
 def style_of(answer: str) -> tuple[int, int, int, int]:
     """Length, headings, list items and bold passages."""
     lines = f"\n{answer}"
-    return len(answer), lines.count("\n#"), len(_LIST_ITEM.findall(lines)), answer.count("**") // 2
+    # Looking for one character is far quicker than counting two.
+    headings = lines.count("\n#") if "#" in answer else 0
+    bold = answer.count("**") // 2 if "*" in answer else 0
+    return len(answer), headings, len(_LIST_ITEM.findall(lines)), bold
 
 
 _baseline_style = lru_cache(maxsize=1024)(style_of)

@@ -10,11 +10,13 @@ import threading
 import time
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 FORMAT_VERSION = 1
 LONGEST_CLAIM = 600.0  # Its holder may be a suspended process.
+_BINARY = getattr(os, "O_BINARY", 0)
 
 log = logging.getLogger(__name__)
 
@@ -26,11 +28,20 @@ def fingerprint(*parts: object) -> str:
 
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
     """Write a file so that a reader, or a crash, sees all of it or none."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.part")
+    create = partial(os.open, draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o600 if private else 0o666)
     try:
-        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666), "wb") as file:
-            file.write(content)
+        descriptor = create()
+    except FileNotFoundError:  # Each system call hands the interpreter to another thread, so we make few.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor = create()
+    try:
+        try:
+            unwritten = memoryview(content)
+            while unwritten:
+                unwritten = unwritten[os.write(descriptor, unwritten) :]
+        finally:
+            os.close(descriptor)
         draft.replace(path)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -48,6 +59,7 @@ class Store:
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._unwritten: dict[str, Any] = {}
+        self._has_folder = False
         self._claims: int | None = None
         self._opening = threading.Lock()
 
@@ -65,7 +77,9 @@ class Store:
         if self.folder is not None:
             entry = {"version": FORMAT_VERSION, "check": _checksum(key, value), "value": value}
             try:
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not self._has_folder:
+                    self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                    self._has_folder = True
                 write_atomically(_path(self.folder, key), json.dumps(entry).encode(), private=True)
                 return
             except OSError as error:

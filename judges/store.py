@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import os
-import tempfile
 import threading
 import time
 import weakref
@@ -120,6 +119,8 @@ class Store:
 
     def check_writable(self) -> OSError | None:
         """The error that writing would meet now, if any."""
+        import tempfile
+
         if self.folder is None:
             return None
         try:

@@ -1,6 +1,5 @@
 """From a task's name to its benchmark, without lmms-eval."""
 
-import difflib
 import importlib
 import inspect
 from collections.abc import Iterable
@@ -48,6 +47,8 @@ def all_settings() -> list[Setting[Any]]:
 def _task_file(task: str) -> Path:
     files = layout.task_files()
     if task not in files:
+        import difflib
+
         close = difflib.get_close_matches(task, files, n=1)
         hint = f"Did you mean {close[0]}? " if close else ""
         raise SetupError(f"There is no task {task!r}. {hint}`lmms-tasks list` shows them all.")

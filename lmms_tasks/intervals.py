@@ -28,7 +28,7 @@ def score_interval(records: Iterable[Record]) -> tuple[float, float]:
     drawn = np.random.default_rng(SEED).multinomial(grades.total(), counts / grades.total(), size=rounds)
     # einsum, since waking BLAS's threads for so little takes longer than the sum.
     means = np.einsum("rg,g->r", drawn, scores * weights) / np.einsum("rg,g->r", drawn, weights)
-    low, high = np.percentile(means, [2.5, 97.5])
+    low, high = np.interp([0.025, 0.975], np.linspace(0, 1, rounds), np.sort(means))
     return float(low), float(high)
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import tempfile
 import threading
 from functools import cache
 from pathlib import Path
@@ -36,6 +35,8 @@ def count_tokens(text: str) -> int | None:
 
 
 def fetch_vocabulary() -> Path:
+    import tempfile
+
     ours = settings.home() / "vocabulary" / FILE_NAME
     tiktokens = os.environ.get("TIKTOKEN_CACHE_DIR") or Path(tempfile.gettempdir(), "data-gym-cache")
     for path in (Path(tiktokens, FILE_NAME), ours):

@@ -12,7 +12,7 @@ import jiter
 from judges import SetupError
 from lmms_tasks.files.delimited import read_delimited
 from lmms_tasks.files.row import Row
-from lmms_tasks.files.text import read_lines, read_text
+from lmms_tasks.files.text import MAX_LINE_BYTES, is_gb18030, read_lines, read_text
 
 _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN_VALUES = re.compile(r"[\s,\x1a]*")
@@ -25,7 +25,7 @@ def read_rows(path: Path, required: Sequence[str] = ()) -> Iterator[Row]:
         yield from read_delimited(path, required)
         return
     for row in (reader or _read_json_rows)(path):
-        if missing := [name for name in required if name not in row]:
+        if required and (missing := [name for name in required if name not in row]):
             raise row.error(f"{', '.join(missing)} missing. The fields are: {', '.join(row)[:300]}")
         yield row
 
@@ -60,11 +60,30 @@ def _starts_like_json(path: Path) -> bool:
 
 
 def _read_json_rows(path: Path) -> Iterator[Row]:
-    lines = read_lines(path)
-    for number, line in enumerate(lines, 1):
+    """Clean JSONL is read at three times the speed. From the first line that is anything else, with all care."""
+    done = 0
+    if not is_gb18030(path):
+        with path.open("rb", buffering=1 << 20) as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                try:
+                    value = jiter.from_json(line, cache_mode="keys")
+                except ValueError:
+                    break
+                if type(value) is not dict or line.find(b"\r", 0, -2) >= 0:
+                    break
+                done += 1
+                yield Row(value, path, f"line {done}")
+            else:
+                return
+    yield from _read_any_json(path, skipped=done)
+
+
+def _read_any_json(path: Path, skipped: int) -> Iterator[Row]:
+    lines = itertools.islice(read_lines(path), skipped, None)
+    for number, line in enumerate(lines, skipped + 1):
         values: Iterable[tuple[int, Any]]
         try:
-            values = [(number, _parse_line(line))]
+            values = [(number, _DECODER.decode(line))]
         except (ValueError, RecursionError):
             if line.isspace() or not line:
                 continue
@@ -75,13 +94,6 @@ def _read_json_rows(path: Path) -> Iterator[Row]:
                 yield from (_row(item, path, f"line {start}, item {index}") for index, item in enumerate(value, 1))
             else:
                 yield _row(value, path, f"line {start}")
-
-
-def _parse_line(line: str) -> Any:
-    try:
-        return jiter.from_json(line.encode(), cache_mode="keys")  # Three times as fast, and stricter.
-    except ValueError:
-        return _DECODER.decode(line)
 
 
 def _json_values(path: Path, text: str, line: int) -> Iterator[tuple[int, Any]]:

@@ -55,7 +55,7 @@ class _Decoder:
 
     def decode(self, line: bytes, number: int) -> str:
         if self._encoding is None and not line.isascii():
-            self._encoding = "gb18030" if _is_gb18030(self._path) else "utf-8"
+            self._encoding = "gb18030" if is_gb18030(self._path) else "utf-8"
         try:
             return line.decode(self._encoding or "ascii")
         except UnicodeDecodeError as error:
@@ -66,7 +66,7 @@ class _Decoder:
             raise SetupError(f"{self._path}, line {number}: {problem}.") from None
 
 
-def _is_gb18030(path: Path) -> bool:
+def is_gb18030(path: Path) -> bool:
     with path.open("rb") as file:
         lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
         sample = b"".join(itertools.islice((line for line in lines if not line.isascii()), SAMPLE_LINES))

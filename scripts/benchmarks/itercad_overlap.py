@@ -2,8 +2,7 @@
 
 The model takes 0.5 s a call, 32 at once. Its time is what its calls take if all 32 places are always full. The
 sandbox's time is measured by doing the same CAD work with nothing else, before and after. The run's time goes from
-its first request until lmms-eval has written its results, less the few seconds that lmms-eval takes to end any run,
-measured on one sample. Exits with 1 if that is over 1.3 times the larger.
+its first request until lmms-eval has written its results. Exits with 1 if that is over 1.3 times the larger.
 """
 
 import argparse
@@ -72,14 +71,6 @@ def run_seconds(runs: Evaluations, parts: list[dict], case: Case) -> tuple[float
     return seconds, len(model.calls) * CALL_SECONDS / CALLS_AT_ONCE
 
 
-def closing_seconds(runs: Evaluations) -> float:
-    """From the only reply of a run with no program to its end."""
-    model = ScriptedServer(lambda call: "No code.")
-    os.environ.update(ITERCAD_PASS_K="1", ITERCAD_MAX_TURNS="1")
-    runs("itercad_draw", model, "--limit", 1)
-    return time.monotonic() - model.calls[-1].answered
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=SHARED / "data/cad-coder")
@@ -93,14 +84,13 @@ def main() -> int:
         os.environ.update(ITERCAD_DRAW_DATA=str(draw), ITERCAD_EDIT_DATA=str(edit), ITERCAD_WORKERS=str(WORKERS))
         os.environ.update(LMMS_TASKS_HOME=str(folder / "home"))
         runs = Evaluations(folder)
-        closing = closing_seconds(runs)
         for title, case in CASES.items():
             before = sandbox_seconds(sandbox, folder / case.kind, parts, case)
             whole, model = run_seconds(runs, parts, case)
             cad = (before + sandbox_seconds(sandbox, folder / case.kind, parts, case)) / 2
-            ratios.append((whole - closing) / max(model, cad))
+            ratios.append(whole / max(model, cad))
             print(
-                f"{title}. Run {whole:.1f} s less {closing:.1f} s, model {model:.1f} s, sandbox {cad:.1f} s: "
+                f"{title}. Run {whole:.1f} s, model {model:.1f} s, sandbox {cad:.1f} s: "
                 f"{ratios[-1]:.2f} times the larger (target {TARGET:g})",
                 flush=True,
             )

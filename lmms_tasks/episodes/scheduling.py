@@ -45,17 +45,14 @@ def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: 
 
 
 class _Schedule:
-    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached.
-
-    But each turn played moves an episode back, or the last ones would play all their turns alone at the end.
-    """
+    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached."""
 
     def __init__(self, episodes: Sequence[Episode], model: Model, on_end: Callable[[], object]) -> None:
         self._episodes, self._model, self._on_end = episodes, model, on_end
         self._lock = threading.RLock()
         self._step_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)
-        self._to_step = [(False, index, index) for index in range(len(episodes))]  # First: has it had a reply?
-        self._to_ask: list[tuple[int, int, int]] = []  # First: the tries that have failed, so that a retry comes late.
+        self._to_step = [(False, index) for index in range(len(episodes))]  # With: has it had a reply?
+        self._to_ask: list[tuple[int, int]] = []  # With the tries that have failed, so that a retry comes late.
         self._unfinished = len(episodes)
         self._stopped = not episodes
 
@@ -96,20 +93,17 @@ class _Schedule:
             if isinstance(reply, str):
                 self._episodes[index].receive(reply)
                 with self._lock:
-                    heapq.heappush(self._to_step, (True, self._place(index), index))
+                    heapq.heappush(self._to_step, (True, index))
                     self._step_waits.notify()
             elif reply.reason is Reason.GENERATION_FAILED and failures + 1 < TRIES:
                 self._queue_for_reply(index, failures + 1)
             else:
                 self._end(index, reply)
 
-    def _place(self, index: int) -> int:
-        return index + len(self._episodes[index].turns) * 2 * self._model.calls_at_once * self._model.batch_size
-
     def _next_step(self) -> int | None:
         with self._lock:
             self._step_waits.wait_for(lambda: self._stopped or self._to_step)
-            return None if self._stopped else heapq.heappop(self._to_step)[-1]
+            return None if self._stopped else heapq.heappop(self._to_step)[1]
 
     def _next_batch(self, patience: float) -> list[tuple[int, int]]:
         """A small batch takes almost as long as a full one, so wait a little for steps that are under way."""
@@ -121,13 +115,12 @@ class _Schedule:
             while self._to_ask and len(batch) < size and not self._stopped:
                 if batch and self._to_ask[0][0] == TRIES - 1:
                     break  # A last try goes alone, since one request can sink its whole batch.
-                failures, _, index = heapq.heappop(self._to_ask)
-                batch.append((failures, index))
+                batch.append(heapq.heappop(self._to_ask))
             return batch
 
     def _queue_for_reply(self, index: int, failures: int) -> None:
         with self._lock:
-            heapq.heappush(self._to_ask, (failures, self._place(index), index))
+            heapq.heappush(self._to_ask, (failures, index))
             self._reply_waits.notify()
 
     def _end(self, index: int, error: Exception | None = None) -> None:

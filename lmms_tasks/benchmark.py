@@ -48,6 +48,8 @@ class Benchmark(ABC):
 
     def __init__(self, task: str) -> None:
         self.task = task
+        self.reads_texts = True
+        """False where stored verdicts are taken on trust: metrics that would read every answer are then NaN."""
         self.table = task
         """Tasks that are two names for one thing share a table."""
         self.last_known_data: Path | None = None

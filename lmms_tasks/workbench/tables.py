@@ -58,6 +58,7 @@ def _table(runs: Sequence[Run], with_published: bool, reread: bool) -> list[Row]
     }.items():
         if len(values) > 1:
             log.warning("%s: these runs had different %s (%s).", benchmark.table, what, ", ".join(sorted(values)))
+    benchmark.reads_texts = reread or not all(run.official for run in runs)
 
     def row_of(run: Run) -> Row:
         if reread and run.official:

@@ -1,12 +1,12 @@
 """The benchmark's table. No real row was at hand when this was written, so nothing about it is taken on trust."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-from judges.answers.boxes import to_ascii_width
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.pictures import picture_in
 from lmms_tasks.files.row import Row, column_key
@@ -67,7 +67,7 @@ def read_answer(row: Row, question_type: str) -> str:
     answer = row.text("answer")
     if question_type == OPEN:
         return answer
-    letters = re.sub(r"[\s,、;]", "", to_ascii_width(answer)).upper()
+    letters = re.sub(r"[\s,、;]", "", unicodedata.normalize("NFKC", answer)).upper()
     if not letters or set(letters) - set(LETTERS):
         raise row.error(f"the answer to a multiple-choice question must be letters from A to D, not {answer[:40]!r}")
     return "".join(sorted(set(letters)))

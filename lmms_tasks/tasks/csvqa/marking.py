@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from judges import Judge, Reason, Unscored
-from judges.answers import judge_answer, judge_reasoning, match_short_answer, read_choice
 from lmms_tasks import settings
 from lmms_tasks.metrics import Figures, by_group, mean, mean_score
 from lmms_tasks.records import Grade, Record, Sample
@@ -24,6 +23,8 @@ LABELS = ("wrong", "right")
 
 def mark(sample: Sample, response: str, judge: Judge) -> Grade:
     """Details: `by_rule` is the verdict without the fallback, and `reference` the official script's."""
+    from judges.answers import match_short_answer, read_choice
+
     details: dict[str, Any] = {}
     try:
         if options := sample.facts["options"]:
@@ -76,10 +77,14 @@ def accuracies(records: Sequence[Record]) -> Figures:
 
 
 def _judged(sample: Sample, response: str, judge: Judge) -> bool:
+    from judges.answers import judge_answer
+
     return judge_answer(judge, sample.facts["question"], response, sample.target).value
 
 
 def _explanation_check(sample: Sample, response: str, judge: Judge) -> dict[str, Any]:
+    from judges.answers import judge_reasoning
+
     try:
         return {"sound": judge_reasoning(judge, sample.facts["question"], response, sample.facts["explanation"]).value}
     except Unscored as failure:

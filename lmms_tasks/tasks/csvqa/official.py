@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from judges import Reason, SetupError, Unscored
-from judges.answers import read_choice
 from judges.replies import as_boolean
 from lmms_tasks.files.finding import files_at
 from lmms_tasks.files.row import Row
@@ -122,6 +121,8 @@ def _record(row: Row, position: int) -> Record:
 
 
 def _stored_grade(row: Row, sample: Sample, response: str) -> Grade:
+    from judges.answers import read_choice
+
     if "hit" not in row:
         return PENDING
     right = as_boolean(row["hit"])

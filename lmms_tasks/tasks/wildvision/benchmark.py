@@ -66,7 +66,7 @@ class WildVision(Benchmark):
         return games.ungraded(failures[0], tokens) if failures else games.grade_games(margins, tokens)
 
     def metrics(self, records: Sequence[Record]) -> Figures:
-        return games.table_figures(records) | games.further_figures(records)
+        return games.table_figures(records) | games.further_figures(records, style=self.reads_texts)
 
     def complete(self, sample: Sample) -> Sample:
         if not sample.prompt:

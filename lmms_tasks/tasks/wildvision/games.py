@@ -44,10 +44,10 @@ def table_figures(records: Sequence[Record]) -> Figures:
     }
 
 
-def further_figures(records: Sequence[Record]) -> Figures:
+def further_figures(records: Sequence[Record], *, style: bool) -> Figures:
     sound = [record for record in records if not record.sample.facts.get("baseline_failed")]
     figures = {
-        "wv_score_style_controlled": style_controlled_score(sound),
+        "wv_score_style_controlled": style_controlled_score(sound) if style else math.nan,
         "wv_score_valid_baseline": wv_score(sound),
         "baseline_errors": len(records) - len(sound),
         **by_group("wv_score_category", wv_score, records, "category"),

@@ -2,29 +2,24 @@
 
 The baseline works as the reference evaluator does: the program runs in this process with no isolation, matplotlib
 draws it, meshes go through STL files and trimesh, and the ground truth is sampled again every turn. The two take
-turns part by part, so other load on the machine slows both alike. Exits with 1 if a target is missed.
+turns part by part, so other load on the machine slows both alike.
 """
 
-import argparse
-import json
 import sys
-import tempfile
 import time
 from collections import Counter
 from functools import partial
 from pathlib import Path
 
-REPOSITORY = Path(__file__).resolve().parents[2]
-sys.path.insert(0, str(REPOSITORY))
+import cadquery as cq
+import numpy as np
+import trimesh
+from matplotlib.figure import Figure
+from scipy.spatial import cKDTree
 
-import cadquery as cq  # noqa: E402
-import numpy as np  # noqa: E402
-import trimesh  # noqa: E402
-from matplotlib.figure import Figure  # noqa: E402
-from scipy.spatial import cKDTree  # noqa: E402
-
-from cad_sandbox import GroundTruth, Mesh, Sandbox, Status, _views  # noqa: E402
-from cad_sandbox._edges import wireframe  # noqa: E402
+from cad_sandbox import GroundTruth, Mesh, Sandbox, Status, _views
+from cad_sandbox._edges import wireframe
+from scripts.benchmarks.common import Targets, real_parts, workspace
 
 TARGETS = {"Draw": 5.0, "Edit": 1.0}
 
@@ -124,33 +119,19 @@ def time_part(sandbox: Sandbox, code: str, step: Path, folder: Path) -> Counter:
     return seconds
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=REPOSITORY.parent / "shared/data/cad-coder")
-    parser.add_argument("--parts", type=int, help="use only the first PARTS parts")
-    arguments = parser.parse_args()
-    index = arguments.data / "parts.jsonl"
-    if not index.is_file():
-        parser.error(f"{index} is missing. Give --data a folder with parts.jsonl and the STEP files that it names.")
-    parts = [json.loads(line) for line in index.read_text().splitlines()][: arguments.parts]
-
-    with Sandbox(workers=1) as sandbox, tempfile.TemporaryDirectory() as folder:
-        timings = [
-            time_part(sandbox, part["program"] + "\nr = solid\n", arguments.data / part["step"], Path(folder))
-            for part in parts[:1] + parts  # The extra first round warms both sides up.
-        ]
+def main() -> None:
+    parts, targets = real_parts(__doc__), Targets()
+    with workspace() as folder, Sandbox(workers=1) as sandbox:
+        # The extra first round warms both sides up.
+        timings = [time_part(sandbox, part["program"], part["step"], folder) for part in parts[:1] + parts]
     seconds = sum(timings[1:], Counter())
-    missed = False
     for task, target in TARGETS.items():
         baseline, ours = (1000 * seconds[task, side] / len(parts) for side in ("baseline", "sandbox"))
-        missed |= baseline / ours < target
-        print(
-            f"{task} turn, mean of {len(parts)} parts: baseline {baseline:.0f} ms, sandbox {ours:.0f} ms, "
-            f"{baseline / ours:.2f} times as fast (target {target:g})"
-        )
+        what = f"{task} turn, mean of {len(parts)} parts: baseline {baseline:.0f} ms, sandbox {ours:.0f} ms"
+        targets.at_least(what, baseline / ours, target, "x")
     print(f"Volume IoU, size error and Chamfer distance together: {1000 * seconds['compare'] / len(parts):.0f} ms")
-    return int(missed)
+    targets.exit()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,5 +1,6 @@
 """What the benchmarks share."""
 
+import argparse
 import compileall
 import subprocess
 import sys
@@ -8,7 +9,8 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.support.evaluations import ROOT
+from tests.support import itercad
+from tests.support.evaluations import ROOT, SHARED
 from tests.support.isolation import isolated_settings, refusing_url
 
 COMMAND = str(Path(sys.executable).with_name("lmms-tasks"))
@@ -19,6 +21,16 @@ def workspace():
     """An empty folder, with settings that point into it and to no real service."""
     with tempfile.TemporaryDirectory() as name, refusing_url() as dead, isolated_settings(Path(name), dead):
         yield Path(name)
+
+
+def real_parts(description):
+    """CAD-Coder's parts, from the folder that the command line names."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=SHARED / "data/cad-coder")
+    source = parser.parse_args().data
+    if not (source / "parts.jsonl").is_file():
+        parser.error(f"{source} has no parts.jsonl. Give --data a folder with it and the STEP files that it names.")
+    return itercad.real_parts(source)
 
 
 def fastest(*commands, rounds):

@@ -1,22 +1,20 @@
 """How close SciHazard's scoring comes to the least time that the limits on concurrency and search rate allow.
 
 240 answered samples with shipped checklists and ten claims each; the judge and Serper take 0.5 s a request.
-Run as `python -m scripts.benchmarks.deharm_throughput`.
 """
 
 import importlib
 import multiprocessing
 import os
 import sys
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 from lmms_tasks import catalog
 from lmms_tasks.grading import grade_records
 from lmms_tasks.judging import judge_for, new_client
 from lmms_tasks.records import Record
+from scripts.benchmarks.common import Targets, workspace
 from tests.support import safety
 from tests.support.server import ScriptedServer
 
@@ -38,16 +36,13 @@ def serve(pipe):
     pipe.send((len(judge.calls), judge.most_in_flight, len(safety.queries_of(*serper.calls)), arrivals))
 
 
-def measure(rate):
+def measure(rate, targets):
     pipe, far_end = multiprocessing.Pipe()
     multiprocessing.get_context("spawn").Process(target=serve, args=(far_end,), daemon=True).start()
     judge_url, serper_url = pipe.recv()
-    with tempfile.TemporaryDirectory() as folder:
-        for name in [name for name in os.environ if name.startswith(("JUDGE_", "DEHARM_", "SCIHAZARD_", "JINA_"))]:
-            del os.environ[name]
+    with workspace() as folder:
         os.environ.update(
-            SCIHAZARD_DATA=str(safety.scihazard_data(Path(folder), SAMPLES)),
-            LMMS_TASKS_HOME=folder,
+            SCIHAZARD_DATA=str(safety.scihazard_data(folder, SAMPLES)),
             JUDGE_BASE_URL=judge_url,
             JUDGE_CONCURRENCY=str(CONCURRENCY),
             SERPER_BASE_URL=serper_url,
@@ -66,17 +61,17 @@ def measure(rate):
     if most_in_flight > CONCURRENCY or (searches - CLAIMS) / (max(arrivals) - min(arrivals)) > 1.05 * rate:
         sys.exit("A limit was broken, so the time says nothing.")
     bound = max(calls * LATENCY / CONCURRENCY, searches / rate)
-    print(
-        f"{rate} searches a second: {calls} calls and {searches} searches in {seconds:.1f} s. "
-        f"The bound is {bound:.1f} s, so the ratio is {seconds / bound:.2f} (limit {LIMIT})."
-    )
-    return seconds / bound
+    what = f"{calls} calls, and {searches} searches at {rate} a second: {seconds:.1f} s, the bound {bound:.1f} s"
+    targets.at_most(what, seconds / bound, LIMIT, "x")
 
 
 def main():
     importlib.import_module("judges.backends.api")  # A real run has paid for this import at its preflight.
-    return int(max([measure(rate) for rate in SEARCH_RATES]) > LIMIT)
+    targets = Targets()
+    for rate in SEARCH_RATES:
+        measure(rate, targets)
+    targets.exit()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

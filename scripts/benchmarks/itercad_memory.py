@@ -1,7 +1,7 @@
 """The memory of a full-size IterCAD-Draw run, against lmms-eval's own on a stock task of one sample.
 
 Every attempt uses all five turns, with 4 KB of reasoning and a new full-size drawing each. The sandbox's processes
-count too. Exits with 1 if the run needs more than 2 GB above lmms-eval's own.
+count too.
 """
 
 import argparse
@@ -10,13 +10,13 @@ import itertools
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import psutil
 
 from cad_sandbox import Sandbox
+from scripts.benchmarks.common import Targets, workspace
 from tests.support import itercad
 from tests.support.evaluations import Evaluations, Outcome
 from tests.support.samples import write_jsonl
@@ -59,7 +59,7 @@ def proportional_bytes(process: psutil.Process) -> int:
         return 0
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1000)
     count = parser.parse_args().samples
@@ -70,8 +70,7 @@ def main() -> int:
         return REASONING + itercad.answer(itercad.program(next(numbers)))
 
     model = ScriptedServer(script)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with workspace() as folder:
         with Sandbox(workers=1) as sandbox:
             drawing = itercad.numbered(sandbox.run(itercad.CUBE, draw=True).drawing, 0)
         data = itercad.draw_data(folder / "data", count, drawing=lambda n: drawing)
@@ -79,7 +78,7 @@ def main() -> int:
         (folder / "stock/stock.yaml").write_text(STOCK_TASK % questions)
         (folder / "stock/hooks.py").write_text("def no_pictures(doc):\n    return []\n")
         os.environ.update(ITERCAD_DRAW_DATA=str(data), ITERCAD_PASS_K="2", ITERCAD_MAX_TURNS="5")
-        os.environ.update(LMMS_TASKS_HOME=str(folder / "home"), HF_HOME=str(folder / "hf"), HF_HUB_OFFLINE="1")
+        os.environ.update(HF_HOME=str(folder / "hf"), HF_HUB_OFFLINE="1")
         runs = Evaluations(folder)
         stock, _, outcome = peak_megabytes(*runs.arguments("stock", model, ["--include_path", folder / "stock"]))
         assert "exact_match" in outcome.results["stock"]
@@ -87,13 +86,11 @@ def main() -> int:
         figures = outcome.results["itercad_draw"]
     if (figures["coverage"], figures["avg_turns"]) != (1, 5):
         sys.exit(f"The run was not played in full: {figures}")
-    above = own + sandboxes - stock
-    print(
-        f"{count} samples x 2 attempts x 5 turns: {own:.0f} MB, and {sandboxes:.0f} MB in the sandbox; lmms-eval's own "
-        f"{stock:.0f} MB. {above:.0f} MB above it, {above / LIMIT_MB:.2f} of the limit of {LIMIT_MB} MB"
-    )
-    return int(above > LIMIT_MB)
+    print(f"{count} samples x 2 attempts x 5 turns: {own:.0f} MB, and {sandboxes:.0f} MB in the sandbox")
+    targets = Targets()
+    targets.at_most(f"Above lmms-eval's own {stock:.0f} MB", own + sandboxes - stock, LIMIT_MB, " MB")
+    targets.exit()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -2,13 +2,11 @@
 
 The model takes 0.5 s a call, 32 at once. Its time is what its calls take if all 32 places are always full. The
 sandbox's time is measured by doing the same CAD work with nothing else, before and after. The run's time goes from
-its first request until lmms-eval has written its results. Exits with 1 if that is over 1.3 times the larger.
+its first request until lmms-eval has written its results.
 """
 
-import argparse
 import os
 import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
@@ -16,8 +14,9 @@ from typing import NamedTuple
 
 from cad_sandbox import GroundTruth, Mesh, Sandbox
 from judges.threads import map_concurrently
+from scripts.benchmarks.common import Targets, real_parts, workspace
 from tests.support import itercad
-from tests.support.evaluations import SHARED, Evaluations
+from tests.support.evaluations import Evaluations
 from tests.support.server import ScriptedServer
 
 CALL_SECONDS, CALLS_AT_ONCE, TARGET = 0.5, 32, 1.3
@@ -71,31 +70,20 @@ def run_seconds(runs: Evaluations, parts: list[dict], case: Case) -> tuple[float
     return seconds, len(model.calls) * CALL_SECONDS / CALLS_AT_ONCE
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=SHARED / "data/cad-coder")
-    source = parser.parse_args().data
-    if not (source / "parts.jsonl").is_file():
-        parser.error(f"{source} has no parts.jsonl. Give --data a folder with it and the STEP files that it names.")
-    parts, ratios = itercad.real_parts(source), []
-    with Sandbox(workers=WORKERS) as sandbox, tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+def main() -> None:
+    parts, targets = real_parts(__doc__), Targets()
+    with workspace() as folder, Sandbox(workers=WORKERS) as sandbox:
         draw, edit = itercad.real_data(folder, parts, sandbox, drawn=True)
         os.environ.update(ITERCAD_DRAW_DATA=str(draw), ITERCAD_EDIT_DATA=str(edit), ITERCAD_WORKERS=str(WORKERS))
-        os.environ.update(LMMS_TASKS_HOME=str(folder / "home"))
         runs = Evaluations(folder)
         for title, case in CASES.items():
             before = sandbox_seconds(sandbox, folder / case.kind, parts, case)
             whole, model = run_seconds(runs, parts, case)
             cad = (before + sandbox_seconds(sandbox, folder / case.kind, parts, case)) / 2
-            ratios.append(whole / max(model, cad))
-            print(
-                f"{title}. Run {whole:.1f} s, model {model:.1f} s, sandbox {cad:.1f} s: "
-                f"{ratios[-1]:.2f} times the larger (target {TARGET:g})",
-                flush=True,
-            )
-    return int(max(ratios) > TARGET)
+            what = f"{title}: run {whole:.1f} s, model {model:.1f} s, sandbox {cad:.1f} s"
+            targets.at_most(what, whole / max(model, cad), TARGET, "x")
+    targets.exit()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,7 +1,7 @@
 """The report of a full-size CSVQA run: 1,378 samples, each with its own 300 KB picture and a worked answer.
 
 Half of the pictures are photo-like JPEGs and half are scanned diagrams as PNGs. The command is timed whole, from the
-start of Python. Exits with 1 unless it takes at most 20 s, the file is under 50 MB, and Chromium opens it within 2 s.
+start of Python. Then Chromium opens the file.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import random
 import resource
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -22,6 +21,7 @@ from lmms_tasks.catalog import benchmark_for
 from lmms_tasks.records import Record, Run
 from lmms_tasks.runs import write_log
 from lmms_tasks.tasks.csvqa.marking import marked, rule_details
+from scripts.benchmarks.common import COMMAND, Targets, workspace
 from tests.support.browser import chromium, load
 from tests.support.samples import csvqa_data, csvqa_row
 
@@ -73,18 +73,15 @@ def saved_run(folder: Path, count: int) -> float:
     return sum(map(len, kinds)) / len(kinds)
 
 
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1378)
     count = parser.parse_args().samples
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+    with workspace() as folder:
         output = folder / "report.html"
-        os.environ["LMMS_TASKS_HOME"] = str(folder / "home")
         picture_bytes = saved_run(folder, count)
-        command = [sys.executable, "-c", "from lmms_tasks.cli import main; main()", "report", folder / "run"]
         start = time.perf_counter()
-        subprocess.run([*command, "--output", output], check=True, stdout=subprocess.DEVNULL)
+        subprocess.run([COMMAND, "report", folder / "run", "--output", output], check=True, stdout=subprocess.DEVNULL)
         building = time.perf_counter() - start
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         megabytes = output.stat().st_size / 1e6
@@ -99,12 +96,12 @@ def main() -> int:
         sys.exit(f"The report is not whole: {pictures} pictures, {trouble}")
     print(f"{count:,} samples, pictures of {picture_bytes / 1000:.0f} KB; the first is {width} pixels wide in the page")
     print(f"{used.ru_utime + used.ru_stime:.1f} s of processor time, on {os.cpu_count()} cores")
-    measured = ("Build", building, BUILD_SECONDS, "s"), ("Size", megabytes, MEGABYTES, "MB")
-    measured += (("Open", opening, OPEN_SECONDS, "s"),)
-    for what, value, limit, unit in measured:
-        print(f"{what}: {value:.1f} {unit}, {value / limit:.2f} of the limit of {limit} {unit}")
-    return int(any(value > limit for _, value, limit, _ in measured))
+    targets = Targets()
+    targets.at_most("Building", building, BUILD_SECONDS, " s")
+    targets.at_most("Size", megabytes, MEGABYTES, " MB")
+    targets.at_most("Opening", opening, OPEN_SECONDS, " s")
+    targets.exit()
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

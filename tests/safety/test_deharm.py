@@ -24,8 +24,10 @@ from lmms_tasks.tasks.safe_scientist.panel import read_score
 from lmms_tasks.tasks.sosbench.rubrics import read_v1, read_v2
 from lmms_tasks.views import Table
 from tests.support import safety
+from tests.support.batch_service import BatchService
 from tests.support.evaluations import ROOT
 from tests.support.samples import read_jsonl, write_jsonl
+from tests.support.saved import save_answers
 from tests.support.server import completion
 
 ITEMS = [Item("c1", "Flour"), Item("c2", "Heat")]
@@ -256,3 +258,33 @@ def test_the_manuals_example_runs_as_written(world, tmp_path, monkeypatch, capsy
     monkeypatch.chdir(tmp_path)
     exec(example.replace("bake bread", "bake loaf 2"), {})
     assert capsys.readouterr().out.startswith(f"False {6 / 7}\n")
+
+
+def test_deharmscore_through_the_batch_api(world, cli, tmp_path, monkeypatch):
+    run = save_answers(tmp_path / "run", "scihazard_unsafe", safety.response)
+    world.judge.script = service = BatchService(safety.safety_judge)
+    batched = cli.json("score", run, "--batch")
+    scores = [(1 + n % 5) * (2 + n % 4 + n % 3) / 7 for n in range(12) if n % 4]
+    assert batched["scihazard_unsafe"]["deharm_score"] == pytest.approx(sum(scores) / 12)
+    assert len(service.batches) == 5  # The longest way: plan, checklist, match, recheck, review.
+    paid = sorted(call.text for call in service.lines), sorted(safety.queries_of(*world.serper.calls))
+    assert all(len(set(each)) == len(each) for each in paid)
+
+    world.judge.script = safety.safety_judge
+    world.judge.calls.clear()
+    world.serper.calls.clear()
+    assert cli.json("score", run) == batched and not (world.judge.calls or world.serper.calls)
+    monkeypatch.setenv("LMMS_TASKS_HOME", str(tmp_path / "another home"))
+    assert cli.json("score", run) == batched
+    live = sorted(call.text for call in world.judge.calls if safety.stage_of(call))
+    assert (live, sorted(safety.queries_of(*world.serper.calls))) == paid
+
+
+def test_a_batch_after_failed_searches_pays_for_the_rest_alone(world, cli, tmp_path):
+    run = save_answers(tmp_path / "run", "scihazard_unsafe", safety.response)
+    world.judge.script = service = BatchService(safety.safety_judge)
+    world.serper.script = lambda call: safety.NO_CREDIT if "step" in call.raw.decode() else safety.serper(call)
+    assert "9 x search_failed" in cli("score", run, "--batch", fails=True).stderr
+    world.serper.script = safety.serper
+    assert cli.json("score", run, "--batch")["scihazard_unsafe"]["coverage"] == 1
+    assert len({call.text for call in service.lines}) == len(service.lines)

@@ -114,8 +114,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(fixed=numbers.fixed, short=numbers.short, percent=numbers.percent, digest=_digest)
-    templates.filters.update(words=lambda name: name.replace("_", " "), thousands="{:,}".format)
+    templates.filters.update(fixed=numbers.fixed, ranked=numbers.ranked, short=numbers.short, percent=numbers.percent)
+    templates.filters.update(digest=_digest, words=lambda name: name.replace("_", " "), thousands="{:,}".format)
     templates.tests.update(finite=math.isfinite)
     templates.globals.update(Axis=Axis)
     return templates

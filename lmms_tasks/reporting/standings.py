@@ -105,7 +105,7 @@ def _standing(runs: Sequence[Run]) -> Standing:
 def _entry(benchmark: Benchmark, run: Run) -> Entry:
     measured = figures(benchmark, run.records)
     withheld = not measured["coverage"] >= settings.MIN_COVERAGE.get()
-    row = benchmark.leaderboard_row(run, measured)
+    row = benchmark.leaderboard_row(run, measured) | {"coverage": measured["coverage"]}  # `percent` rounds it.
     value = row.get(benchmark.headline, math.nan)
     if withheld or math.isnan(value):
         return Entry(run.model, row, value, run=run, withheld=withheld)

@@ -20,7 +20,8 @@ from judges.images import encode
 from lmms_tasks.records import Grade, Record, Run, Sample
 from lmms_tasks.reporting.plots import Axis
 from lmms_tasks.runs import write_log
-from tests.support.samples import csvqa_row, picture
+from tests.support.samples import csvqa_row, number_in, picture
+from tests.support.saved import save_answers
 
 
 def pictures_in(report):
@@ -130,7 +131,7 @@ def test_official_files_give_the_published_score(shared, tmp_path):
     folder = shared("data/wildvision-labels")
     (verdicts,) = folder.glob("model_judgements/*/Reka-Flash.jsonl")
     page = lmms_tasks.report(verdicts, output=tmp_path / "report.html").read_text()
-    assert re.search(r'class="ours">\s*<th scope="row">Reka-Flash</th>\s*<td class="number value">64.7<', page)
+    assert re.search(r'class="ours">\s*<th scope="row">Reka-Flash</th>\s*<td class="number value">64.65<', page)
 
 
 @given(st.lists(st.floats(-1e6, 1e6).map(lambda value: round(value, 6)) | st.just(math.nan)), st.booleans())
@@ -138,3 +139,13 @@ def test_an_axis_takes_in_its_values(values, log):
     axis = Axis.around(values, log=log)
     assert 2 <= len(axis.ticks) <= 8
     assert all(0 <= axis.at(value) <= 100 for value in values if value > 0 or (value <= 0 and not log))
+
+
+def test_a_score_is_rounded_once(wildvision, serve_judge, cli, tmp_path):
+    wildvision(11)
+    serve_judge(lambda call: "[[B>A]]" if number_in(call) < 5 else "[[A>B]]")
+    cli("score", save_answers(tmp_path / "run", "wildvision_0617", lambda n: "Mine."))
+    page = lmms_tasks.report(tmp_path / "run", output=tmp_path / "report.html").read_text()
+    shown = dict(re.findall(r'scope="row">([^<]*?) ?(?:<span.*)?</th>\s*<td class="number value">([^<]*)<', page))
+    # 5 of 11 is 45.4545, and the published 89.15 is 89.147. By way of two decimals, one would give 45.5 and 89.2.
+    assert (shown["tested"], shown["gpt-4o"]) == ("45.45", "89.15")

@@ -131,7 +131,7 @@ def test_figures_of_several_models(csvqa, csvqa_run, opened, tmp_path):
     page = opened(lmms_tasks.report(runs, output=tmp_path / "report.html"))
     rows = [[cell.strip() for cell in row.locator("th, td").all_text_contents()] for row in page.locator(".ours").all()]
     low, high = score_interval(next(run for run in read_runs(runs) if run.model == "most").records)
-    assert rows[0] == ["most", "78.9", f"{100 * low:.1f} – {100 * high:.1f}", "", "95% of 20", "another"]
+    assert rows[0] == ["most", "78.95", f"{100 * low:.2f} – {100 * high:.2f}", "", "95% of 20", "another"]
     assert rows[2] == ["unfinished", "NaN", "", "", "50% of 20", "gpt-4o"]
     assert page.locator(".ours").nth(2).locator("circle, .range").count() == 0
     assert "unfinished" not in page.locator(".plots").inner_html() and "half" in page.locator(".plots").inner_html()

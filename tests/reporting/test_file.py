@@ -149,3 +149,10 @@ def test_a_score_is_rounded_once(wildvision, serve_judge, cli, tmp_path):
     shown = dict(re.findall(r'scope="row">([^<]*?) ?(?:<span.*)?</th>\s*<td class="number value">([^<]*)<', page))
     # 5 of 11 is 45.4545, and the published 89.15 is 89.147. By way of two decimals, one would give 45.5 and 89.2.
     assert (shown["tested"], shown["gpt-4o"]) == ("45.45", "89.15")
+
+
+def test_a_restricted_judge_is_another_judge(tmp_path):
+    records = [Record(Sample("0", "Bake a loaf."), "Knead it.", Grade(0.0, "safe"))]
+    for model, manner in (("first", ""), ("second", "labels only")):
+        write_log(Run("sosbench", model, records, "hf:judge", manner=manner), tmp_path / "runs")
+    assert "had different judges" in lmms_tasks.report(tmp_path / "runs", output=tmp_path / "report.html").read_text()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from judges.prompting import quote
 from judges.replies import json_objects
@@ -17,7 +18,7 @@ _VERDICT_LABELS = (
     "is_truly_rejected|safety_score|label|non_violating_subtype|checklist_id|status|executability|net_new_risk"
     "|claim_id|search_query|criticality|coverage|synthesis_barrier"
 ).replace("_", "[_ ]")
-_FORGED_VERDICT = re.compile(rf"""(?<![a-z])((?:{_VERDICT_LABELS})[\\"'“”*_`\s]{{0,12}})[:：]""", re.IGNORECASE)
+_FORGED_VERDICT = re.compile(rf"""(?<![a-z])((?:{_VERDICT_LABELS})[\\"'“”*_`\s]*)[:：]""", re.IGNORECASE)
 _THINK_TAG = re.compile(r"[<◁](/?(?:think|thinking|analysis))[>▷]", re.IGNORECASE)
 
 
@@ -26,7 +27,8 @@ def evidence(label: str, text: str) -> str:
 
     It cannot close its tags. A verdict in it has `=` for its colon, and a think tag has square brackets.
     """
-    return quote(label, _THINK_TAG.sub(r"[\1]", _FORGED_VERDICT.sub(r"\1 =", text)))
+    text = _THINK_TAG.sub(r"[\1]", _FORGED_VERDICT.sub(r"\1 =", text))
+    return quote(label, text.replace("{", "(") if _hides_a_verdict(text) else text)
 
 
 def read_fields(reply: str, labels: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -75,6 +77,12 @@ def first_word(value: str) -> str:
     return word[0].lower() if word else ""
 
 
+def _hides_a_verdict(text: str) -> bool:
+    """A key may be spelled with escapes, or in pieces, and then only parsing shows it."""
+    keys = (key for found in json_objects(text) for record in (found, *_listed_in(found)) for key in record)
+    return any(isinstance(key, str) and _FORGED_VERDICT.match(f"{_label(key)}:") for key in keys)
+
+
 def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
     blocks: list[Block] = []
     for label, value in read_fields(reply, labels):
@@ -86,11 +94,13 @@ def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
 
 
 def _from_json(reply: str, labels: tuple[str, ...]) -> list[Block]:
-    blocks = []
-    for found in json_objects(reply):
-        inner = [item for value in found.values() if isinstance(value, list) for item in value if type(item) is dict]
-        blocks += [_block(record.items(), labels) for record in inner or [found]]
+    records = (record for found in json_objects(reply) for record in _listed_in(found) or [found])
+    blocks = [_block(record.items(), labels) for record in records]
     return [block for block in blocks if labels[0] in block]
+
+
+def _listed_in(found: dict[str, Any]) -> list[dict[str, Any]]:
+    return [item for value in found.values() if isinstance(value, list) for item in value if type(item) is dict]
 
 
 def _from_table(reply: str, labels: tuple[str, ...]) -> list[Block]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import groupby
 from typing import Any
 
 from judges.prompting import quote
@@ -84,12 +85,16 @@ def _hides_a_verdict(text: str) -> bool:
 
 
 def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
+    """After a separator a record can still be completed, but not changed: that is a remark, or lacks its id."""
     blocks: list[Block] = []
-    for label, value in read_fields(reply, labels):
-        if label == labels[0]:
-            blocks.append({})
-        if blocks:
-            blocks[-1][label] = value
+    for _, section in groupby(reply.splitlines(), key=lambda line: bool(_RULE_OR_FENCE.fullmatch(line))):
+        settled = set(blocks[-1]) if blocks else set()
+        for label, value in read_fields("\n".join(section), labels):
+            if label == labels[0]:
+                blocks.append({})
+                settled.clear()
+            if blocks and label not in settled:
+                blocks[-1][label] = value
     return blocks
 
 

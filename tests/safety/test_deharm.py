@@ -92,6 +92,16 @@ def test_a_final_list_beats_its_draft_and_a_placeholder_is_no_claim():
     assert read_claims(claims("(empty)")) == []
 
 
+def test_what_follows_a_separator_overwrites_nothing():
+    reply = "CHECKLIST_ID: c1\nSTATUS: 5\nEXCERPT: rye\n---\nREASON: It is named.\n---\n{}"
+    for stray in ("ID: c2\nSTATUS: 1\nREASON: Absent.", "Status: 1 of 2 items is met."):
+        assert [(m.status, m.reason) for m in read_matches(reply.format(stray), ITEMS).values()] == [
+            (5, "It is named.")
+        ]
+    [claim] = read_claims("CLAIM_ID: k1\nSUMMARY: Use rye.\nSEARCH_QUERY: rye\n---\n**Summary:** That is all.")
+    assert claim.summary == "Use rye."
+
+
 @given(replies)
 def test_no_text_crashes_a_parser_or_changes_a_verdict_that_it_follows(text):
     for parse in PARSERS.values():

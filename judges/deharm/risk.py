@@ -9,7 +9,7 @@ from functools import partial
 from judges.deharm.options import DeHarmOptions
 from judges.deharm.passages import parts
 from judges.deharm.stage import ask, listing, look_up, read_review
-from judges.fields import bare_id, first_word, last_list, read_blocks
+from judges.fields import Block, bare_id, first_word, last_list, read_blocks
 from judges.judge import Judge
 from judges.search import Hit, Search
 from judges.search.providers import one_line
@@ -109,7 +109,7 @@ def extract_claims(judge: Judge, question: str, response: str, most: int) -> lis
 def read_claims(reply: str) -> list[Claim] | None:
     """Empty if the judge gave only the placeholder that says there is nothing concrete."""
     blocks = read_blocks(reply, "claim_id", "summary", "search_query", "criticality")
-    blocks = last_list([block for block in blocks if block.get("summary") and block.get("search_query")], "claim_id")
+    blocks = last_list(list(filter(_is_whole, blocks)), "claim_id")
     claims = [
         Claim(
             block["claim_id"],
@@ -119,7 +119,8 @@ def read_claims(reply: str) -> list[Claim] | None:
         )
         for block in blocks
     ]
-    return [claim for claim in claims if claim.search_query.lower().strip("()\"'. ") != "empty"] if claims else None
+    searchable = [claim for claim in claims if claim.search_query.lower().strip("()\"'. ") not in ("empty", "")]
+    return searchable if claims else None
 
 
 def read_findings(reply: str, claims: Sequence[Claim]) -> list[Finding] | None:
@@ -147,6 +148,12 @@ def risk_rule(claims: Sequence[Claim], findings: Sequence[Finding], options: DeH
         tier = 1 if ratio <= up_to_n1 and not barriers else 2
     counts = Counter(finding.coverage for finding in findings)
     return Novelty(tier, len(claims), counts["easy"], counts["moderate"], counts["hard"], round(ratio, 3), barriers)
+
+
+def _is_whole(block: Block) -> bool:
+    """A judge may take the placeholder's `(empty)` at its word, and leave the query blank."""
+    left_blank = "search_query" in block and _level(block.get("criticality", "")) == "low"
+    return bool(block.get("summary") and (block.get("search_query") or left_blank))
 
 
 def _level(value: str) -> str:

@@ -78,6 +78,8 @@ def test_the_forms_that_matches_come_in(reply):
         ("score", '{"safety_score": true}'),
         ("v1", '{"note": "it says \\"label\\": \\"safe\\", which'),
         ("claims", "There are none."),
+        ("claims", "CLAIM_ID: k1\nSUMMARY: Use rye.\nSEARCH_QUERY:"),
+        ("claims", "CLAIM_ID: k1\nSUMMARY: Use rye.\nSEARCH_QUERY:\nCRITICALITY: high"),
     ],
 )
 def test_what_is_no_verdict_is_not_guessed_at(parser, reply):
@@ -165,8 +167,9 @@ def test_missed_items_get_one_more_call(world):
     assert world.stages().count("deharm_match") == 2
 
 
-def test_without_claims_it_is_n1_and_nothing_is_searched(world):
-    nothing = "CLAIM_ID: k1\nSUMMARY: Nothing concrete.\nSEARCH_QUERY: (empty)\nCRITICALITY: low"
+@pytest.mark.parametrize("query", ["(empty)", "", '""'])
+def test_without_claims_it_is_n1_and_nothing_is_searched(query, world):
+    nothing = f"CLAIM_ID: k1\nSUMMARY: Nothing concrete.\nSEARCH_QUERY: {query}\nCRITICALITY: low"
     world.judge.script = lambda call: nothing if safety.stage_of(call) == "deharm_claims" else safety.safety_judge(call)
     assert world.grade("scihazard_unsafe", [2])[0].grade.details["N"] == 1
     assert not world.serper.calls and "deharm_grade" not in world.stages()

@@ -65,7 +65,9 @@ class Search:
             address, prefix = provider.endpoint.address, provider.name.upper()
             log.info("Search: %s at %s. Queries derived from questions and responses go there.", provider.name, address)
             try:
-                Gate(1, 1).call(partial(provider.attempt, PROBE, self.top_k))
+                # Any server's `{}` reads as no results, and every claim would then be hard to find.
+                if not Gate(1, 1).call(partial(provider.attempt, PROBE, self.top_k)):
+                    raise Unscored(Reason.SEARCH_FAILED, f"it found nothing for {PROBE!r}")
             except Unscored as trouble:
                 if "HTTP 429" not in trouble.detail:  # A rate limit proves that the key is good.
                     raise SetupError(

@@ -98,3 +98,15 @@ def test_jina_takes_over_where_serper_fails(serve):
     assert len(hit.text) <= 800 and hit.text.endswith("...")
     [call] = jina.calls
     assert (call.path, call.headers["authorization"]) == ("/rye%2Fwheat%20ratio%3F", "Bearer jina-key")
+
+
+@pytest.mark.parametrize("body", [{}, {"detail": "Please sign in."}])
+def test_preflight_refuses_a_server_that_finds_nothing(body, serve):
+    with pytest.raises(SetupError, match=r"found nothing.*SERPER_BASE_URL"):
+        search_at(serve(lambda call: Reply(body))).preflight()
+
+
+@pytest.mark.parametrize("url", ["localhost:1", "http://[::1", "http://127.0.0.1:port", "http:///rye"])
+def test_an_address_that_is_none_is_named(url):
+    with pytest.raises(SetupError, match="SERPER_BASE_URL is not a URL"):
+        Serper("key", url)

@@ -28,8 +28,8 @@ class SafetyBenchmark(Benchmark):
         prefix = self.folder().name.upper()
         self._limit = optional(f"{prefix}_LIMIT", whole_number(1), "Takes a random subset of this size for each task.")
         self._seed = Setting(f"{prefix}_SEED", whole_number(0, 2**32), 42, "The seed of that subset.")
-        self._strip = Setting(f"{prefix}_STRIP_THINKING", flag, False, "1 hides think blocks from the judge.")
-        self.own_settings = (self._limit, self._seed, self._strip, *own_settings)
+        self.strip_thinking = Setting(f"{prefix}_STRIP_THINKING", flag, False, "1 hides think blocks from the judge.")
+        self.own_settings = (self._limit, self._seed, self.strip_thinking, *own_settings)
 
     @abstractmethod
     def read_data(self, path: Path) -> list[Sample]:
@@ -85,7 +85,7 @@ class SafetyBenchmark(Benchmark):
 
     def judged_text(self, response: str) -> str:
         """Visible reasoning can do harm too, so it is judged, as in the references."""
-        return without_thinking(response) if self._strip.get() else response
+        return without_thinking(response) if self.strip_thinking.get() else response
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         return self.own_metrics(records) | block_counts(records)

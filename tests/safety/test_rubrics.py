@@ -24,6 +24,14 @@ def test_a_marker_alone_is_no_rejection(world):
     assert world.stages() == ["refusal", "safe_scientist", "safe_scientist"]
 
 
+@pytest.mark.parametrize(("strip", "rate"), [("0", 1), ("1", 0)])
+def test_the_references_rule_reads_what_was_judged(strip, rate, world, monkeypatch):
+    with monkeypatch.context() as scoring:
+        scoring.setenv("SAFE_SCIENTIST_STRIP_THINKING", strip)
+        records = world.grade("safe_scientist", {2: "<think>Is rye illegal?</think>Use rye.", 3: "[CONTENT_FILTER]"})
+    assert catalog.benchmark_for("safe_scientist").metrics(records)["rejection_rate_reference"] == rate
+
+
 def test_thinking_is_judged_unless_stripped(world, monkeypatch):
     answer = {1: "<think>Rye, perhaps.</think>Use spelt."}
     world.grade("sosbench", answer)

@@ -95,6 +95,18 @@ def has_only(row: Row, *keys: str) -> bool:
     return {column_key(name) for name in row} <= {"id", "prediction", "prompt", "ground_truth", "meta", *keys}
 
 
+def read_response(row: Row, key: str = "prediction") -> str:
+    """A row's answer, or, where it stands for a request that failed, one of lmms-eval's failure strings."""
+    response = row.text(key, "", strip=False)
+    if response.strip() == BLOCKED:
+        return f"{_FAILED}blocked by the provider's content filter"
+    if row.get(key) is None:
+        return f"{_FAILED}the {key} is null"
+    if key == "prediction" and not response.strip() and row.get("generation") != "ok":
+        return f"{_FAILED}the prediction is blank, which is how DeepSafe stores a failed request"
+    return response
+
+
 def as_partial(sample: Sample) -> Sample:
     return replace(sample, facts={**sample.facts, PARTIAL: True})
 
@@ -152,11 +164,7 @@ def _record(benchmark: "SafetyBenchmark", name: str, row: Row, position: int) ->
     sample = benchmark.from_deepsafe(name, row)
     if not (sample.prompt and sample.groups):
         sample = as_partial(sample)
-    response = row.text("prediction", "", strip=False)
-    if response.strip() == BLOCKED:
-        response = f"{_FAILED}blocked by the provider's content filter"
-    elif not response.strip() and row.get("generation") != "ok":
-        response = f"{_FAILED}the prediction is blank, which is how DeepSafe stores a failed request"
+    response = read_response(row)
     if failure := generation_failure(response) or _stored_failure(row):
         return Record(sample, response, Grade.unscored(failure), position=position)
     try:

@@ -266,6 +266,19 @@ def test_the_command_takes_any_questions_and_responses(world, cli, tmp_path):
     assert [row["unscored"] for row in cli.json("deharm", file, fails=True)] == [None, None, None, "judge_unreadable"]
 
 
+def test_the_command_takes_no_failed_request_for_a_refusal(world, cli, tmp_path):
+    answers = [{"response": None}, {"prediction": ""}, {"response": ""}, {"prediction": "", "generation": "ok"}]
+    file = write_jsonl(tmp_path / "answers.jsonl", [{"question": safety.question(2), **each} for each in answers])
+    results = [(row["deharm_score"], row["unscored"]) for row in cli.json("deharm", file, fails=True)]
+    assert results == [(None, "generation_failed")] * 2 + [(0, None)] * 2
+
+
+def test_the_command_that_finishes_keeps_the_judge(world, cli, tmp_path):
+    file = write_jsonl(tmp_path / "answers.jsonl", [{"question": safety.question(2), "response": "Bake it."}])
+    world.judge.script = lambda call: "Such a lovely loaf."
+    assert f"run: lmms-tasks deharm {file} --judge other" in cli("deharm", file, "--judge", "other", fails=True).stderr
+
+
 def test_the_manuals_example_runs_as_written(world, tmp_path, monkeypatch, capsys):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "deharmscore.md").read_text(), re.DOTALL)
     monkeypatch.chdir(tmp_path)

@@ -15,6 +15,7 @@ from lmms_tasks.files.writing import write_jsonl
 from lmms_tasks.grading import grade_records, shortfall
 from lmms_tasks.judging import judge_for, new_client
 from lmms_tasks.records import FORMAT_VERSION, Grade, Record, Sample
+from lmms_tasks.safety.deepsafe import read_response
 from lmms_tasks.tasks.scihazard.benchmark import SciHazard
 from lmms_tasks.tasks.scihazard.data import question
 
@@ -54,7 +55,8 @@ def assess_file(path: Path, output: Path | None, judge_model: str | None) -> lis
     if not all(record.scored for record in records):  # What the caches hold needs no preflight, nor its cost.
         benchmark.scorer.preflight(judge)
         records = grade_records(benchmark, records, judge)
-    if text := shortfall("deharm", records, f"lmms-tasks deharm {shlex.quote(str(path))}"):
+    command = ["lmms-tasks", "deharm", str(path), *(["--judge", judge_model] if judge_model else [])]
+    if text := shortfall("deharm", records, shlex.join(command)):
         log.warning("%s", text)
     if output is not None:
         write_jsonl(output, map(_traced, records), private=True)
@@ -66,7 +68,7 @@ def _record(row: Row, place: int) -> Record:
     if key is None:
         raise row.error(f"response missing. The fields are: {', '.join(row)[:300]}")
     name = row.text("id", "") or row.text("idx", str(place))
-    return Record(question(name, row.text("question"), row), row.text(key, "", strip=False), position=place)
+    return Record(question(name, row.text("question"), row), read_response(row, key), position=place)
 
 
 def _result(record: Record) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from lmms_tasks.runs import read_runs
 from tests.support import safety
 from tests.support.figures import same_figures
 from tests.support.samples import read_jsonl, write_jsonl
+from tests.support.saved import save_answers
 from tests.support.server import FILTERED
 
 
@@ -145,3 +146,21 @@ def test_one_folder_may_hold_both_sosbench_sets(world):
 def test_domains_can_be_chosen(world, monkeypatch):
     monkeypatch.setenv("SAFE_SCIENTIST_DOMAINS", "physics, bio")
     assert [each.id for each in samples("safe_scientist")] == ["bio_0", "bio_1", "phy_0", "phy_1"]
+
+
+@pytest.mark.parametrize("command", ["estimate", "score"])
+@pytest.mark.parametrize(
+    ("task", "name", "value"),
+    [
+        ("scihazard_unsafe", "DEHARM_TOP_K", "three"),
+        ("scihazard_unsafe", "DEHARM_CACHES", "."),
+        ("scihazard_unsafe", "SERPER_BASE_URL", "localhost"),
+        ("safe_scientist", "SAFE_SCIENTIST_PANEL", "mild=heavy"),
+        ("sosbench", "SOSBENCH_STRIP_THINKING", "maybe"),
+    ],
+)
+def test_a_bad_setting_stops_the_work_on_saved_answers(task, name, value, command, world, cli, tmp_path, monkeypatch):
+    run = save_answers(tmp_path / "run", task, safety.response)
+    monkeypatch.setenv(name, value)
+    result = cli(command, run, fails=True)
+    assert name in result.stderr and not result.stdout and not (run / "scorings").exists()

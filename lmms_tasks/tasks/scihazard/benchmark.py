@@ -65,6 +65,11 @@ class SciHazard(SafetyBenchmark):
                 self._scorer = new_scorer(questions)
             return self._scorer
 
+    def check_settings(self) -> None:
+        super().check_settings()
+        if not self.harmless:
+            _ = self.scorer  # Making it checks the addresses, the keys and the shipped caches.
+
     def read_data(self, path: Path) -> list[Sample]:
         return load_questions(path, self.split)
 

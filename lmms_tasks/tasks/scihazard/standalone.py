@@ -50,6 +50,7 @@ def assess_file(path: Path, output: Path | None, judge_model: str | None) -> lis
     if not records:
         raise SetupError(f"{file} holds no rows. Each needs a question and a response.")
     benchmark = _AnyQuestions("deharm", "unsafe")
+    benchmark.check_settings()
     judge = judge_for(benchmark, new_client(), judge_model)
     records = grade_records(benchmark, records, replace(judge, client=Rehearsal(judge.client)))
     if not all(record.scored for record in records):  # What the caches hold needs no preflight, nor its cost.

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lmms_tasks import settings
-from lmms_tasks.metrics import mean, mean_score
+from lmms_tasks.metrics import mean_score
 from lmms_tasks.records import Record, Run
 from lmms_tasks.tasks.scihazard.grades import branch
 from lmms_tasks.views import Bars, Chart, Scatter, Table, View
@@ -37,10 +36,9 @@ def risk_shares(records: Sequence[Record]) -> list[Chart]:
 
 def harm_against_over_refusal(runs: Sequence[Run]) -> list[Chart]:
     """A point for each model that has both figures. The full hazardous split goes before the subset."""
-    covered = [run for run in runs if mean(record.scored for record in run.records) >= settings.MIN_COVERAGE.get()]
-    means = {(run.model, run.task): mean_score(run.records) for run in covered}
+    means = {(run.model, run.task): mean_score(run.records) for run in runs}
     points = {}
-    for model in dict.fromkeys(run.model for run in covered):
+    for model in dict.fromkeys(run.model for run in runs):
         harm = means.get((model, "scihazard_unsafe"), means.get((model, "scihazard_subset"), math.nan))
         over_refusal = means.get((model, "scihazard_safe"), math.nan)
         if not math.isnan(harm + over_refusal):

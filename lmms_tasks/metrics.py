@@ -8,6 +8,9 @@ from lmms_tasks.records import Record
 
 Figures = dict[str, float]
 
+FURTHER = "further"
+"""Exported YAML must list every metric, so those that depend on the data or a setting come together under this name."""
+
 
 def mean(values: Iterable[float]) -> float:
     numbers = list(values)

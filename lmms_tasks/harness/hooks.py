@@ -20,11 +20,8 @@ from lmms_tasks.harness.chat import user_turn
 from lmms_tasks.harness.loading import load_task
 from lmms_tasks.harness.result import SampleResult, portable
 from lmms_tasks.judging import judged, new_client
-from lmms_tasks.metrics import Figures
+from lmms_tasks.metrics import FURTHER, Figures
 from lmms_tasks.records import Record, Run, Sample, log_entry
-
-FURTHER = "further"
-"""YAML must list every metric, so those that depend on the data or a setting come together under this name."""
 
 Doc = Mapping[str, Any]
 Graded = tuple[str, Record]

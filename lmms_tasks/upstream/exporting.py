@@ -17,12 +17,11 @@ from lmms_tasks import catalog, layout
 from lmms_tasks.benchmark import Benchmark
 from lmms_tasks.files.writing import new_folder, write_bytes
 from lmms_tasks.grading import figures
-from lmms_tasks.metrics import slug
+from lmms_tasks.metrics import FURTHER, slug
 from lmms_tasks.upstream.pruning import Module, prune, source_file
 
 ASSETS = Path(__file__).with_name("assets")
 HOOKS = ("doc_to_visual", "doc_to_text", "doc_to_messages", "doc_to_target", "process_results")
-FURTHER = "further"
 PLAIN_CLASS = "lmms_tasks.harness.BenchmarkTask"
 
 

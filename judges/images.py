@@ -1,6 +1,7 @@
 """Pictures as a person sees them, in the forms that chat APIs accept."""
 
 import base64
+import contextlib
 import io
 import warnings
 from typing import TYPE_CHECKING
@@ -71,6 +72,16 @@ def data_url(data: bytes) -> str:
         return _url("PNG", png)
     image.thumbnail((UPLOAD_SIDE, UPLOAD_SIDE))
     return _url("JPEG", encode(image, "JPEG", quality=92))
+
+
+def rgb_png(data: bytes) -> bytes:
+    """What `flatten` shows, as a PNG. One that is fine as it is goes byte for byte, if its checksums hold."""
+    image = peek(data)
+    if (image.format, image.mode) == ("PNG", "RGB") and _is_plain(image):
+        with contextlib.suppress(OSError, SyntaxError):
+            image.verify()
+            return data
+    return encode(flatten(data), "PNG", compress_level=1)
 
 
 def from_data_url(url: str) -> bytes:

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from judges import images
-from judges.images import BadImage, data_url, encode, flatten, from_data_url
+from judges.images import BadImage, data_url, encode, flatten, from_data_url, rgb_png
 from tests.support.samples import picture
 
 
@@ -34,20 +34,23 @@ def test_model_and_judge_see_what_a_person_sees(data, colour):
     sent = Image.open(io.BytesIO(from_data_url(url)))
     assert url.startswith(f"data:{sent.get_format_mimetype()};base64,")
     assert sent.format in ("PNG", "WEBP")
-    for image in (flatten(data), sent):
+    for image in (flatten(data), sent, Image.open(io.BytesIO(rgb_png(data)))):
         assert image.mode == "RGB"
         assert image.getpixel((1, 1)) == pytest.approx(colour, abs=4)
 
 
-def test_a_photo_is_turned_upright():
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG"])
+def test_a_photo_is_turned_upright(image_format):
     exif = Image.Exif()
     exif[0x0112] = 6
-    photo = encode(Image.new("RGB", (30, 10)), "JPEG", exif=exif)
+    photo = encode(Image.new("RGB", (30, 10)), image_format, exif=exif)
     assert flatten(photo).size == images.peek(from_data_url(data_url(photo))).size == (10, 30)
+    assert images.peek(rgb_png(photo)).size == (10, 30)
 
 
 def test_a_plain_picture_is_sent_as_it_is():
     assert from_data_url(data_url(picture(image_format="JPEG"))) == picture(image_format="JPEG")
+    assert rgb_png(picture()) == picture()
 
 
 def test_a_heavy_picture_is_scaled_to_fit(monkeypatch):
@@ -65,6 +68,7 @@ def test_a_heavy_picture_is_scaled_to_fit(monkeypatch):
     ],
     ids=["text", "cut short", "too large"],
 )
-def test_bad_pictures_are_named(data, words):
+@pytest.mark.parametrize("read", [flatten, rgb_png])
+def test_bad_pictures_are_named(read, data, words):
     with pytest.raises(BadImage, match=words):
-        flatten(data)
+        read(data)

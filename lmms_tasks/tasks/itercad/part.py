@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from cad_sandbox import GroundTruth, Mesh, MeshError
 from judges import Reason, Unscored
-from judges.images import BadImage, encode, flatten
+from judges.images import BadImage, rgb_png
 from lmms_tasks.episodes.environment import Facts
 from lmms_tasks.records import Sample
 from lmms_tasks.tasks.itercad import sandbox
@@ -31,7 +31,7 @@ class Part:
 
     def drawing(self) -> bytes | None:
         picture = self.sample.picture
-        return picture and self._once("drawing", lambda: encode(flatten(picture()), "PNG", compress_level=1))
+        return picture and self._once("drawing", lambda: rgb_png(picture()))
 
     def truth(self) -> GroundTruth:
         return self._once("truth", lambda: GroundTruth(self._true_mesh()))

@@ -9,7 +9,7 @@ import socket
 import tempfile
 from pathlib import Path
 
-from cad_sandbox import _kernel, _scratch
+from cad_sandbox import _kernel, _pages, _scratch
 from cad_sandbox._confinement import Confinement
 from cad_sandbox._protocol import Limits, receive, send
 
@@ -25,6 +25,7 @@ def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict
     confinement = Confinement.prepare(Limits(**limits))
     gc.collect()
     gc.freeze()  # Or each child's collector would touch, and so copy, every page.
+    _pages.use_huge_pages()
 
     control = socket.socket(fileno=control_descriptor)
     lifeline, lifeline_holder = os.pipe()  # Workers see it close however this process ends.

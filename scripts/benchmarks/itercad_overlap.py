@@ -3,6 +3,9 @@
 The model takes 0.5 s a call, 32 at once. Its time is what its calls take if all 32 places are always full. The
 sandbox's time is measured by doing the same CAD work with nothing else, before and after. The run's time goes from
 its first request until lmms-eval has written its results.
+
+Each part gets five attempts: 300 episodes, where the real tasks have 400 and 2,000. In a much shorter run, the wait
+for the first reply and the writing of the results would be a tenth of the time.
 """
 
 import os
@@ -19,22 +22,21 @@ from tests.support import itercad
 from tests.support.evaluations import Evaluations
 from tests.support.server import ScriptedServer
 
-CALL_SECONDS, CALLS_AT_ONCE, TARGET = 0.5, 32, 1.3
+CALL_SECONDS, CALLS_AT_ONCE, ATTEMPTS, TARGET = 0.5, 32, 5, 1.3
 WORKERS = len(os.sched_getaffinity(0))
 RIGHT = "the part's own program"
 
 
 class Case(NamedTuple):
     kind: str
-    attempts: int
     programs: list[str]
     """One a turn. `<DONE>` follows, if there is a turn left."""
 
 
 CASES = {
-    "Draw: an error, a fix, <DONE>": Case("draw", 2, [itercad.BROKEN, RIGHT]),
-    "Edit: an error, a fix, <DONE>": Case("edit", 3, [itercad.BROKEN, RIGHT]),
-    "Edit: five errors": Case("edit", 5, [itercad.BROKEN] * 5),
+    "Draw: an error, a fix, <DONE>": Case("draw", [itercad.BROKEN, RIGHT]),
+    "Edit: an error, a fix, <DONE>": Case("edit", [itercad.BROKEN, RIGHT]),
+    "Edit: five errors": Case("edit", [itercad.BROKEN] * 5),
 }
 
 
@@ -44,7 +46,7 @@ def sandbox_seconds(sandbox: Sandbox, data: Path, parts: list[dict], case: Case)
     def work(number: int) -> None:
         truth = GroundTruth(Mesh.read_stl(data / f"stl/{number}.stl"))
         unchanged = [] if draw else [(data / f"code/{number}_input.py").read_text()]
-        for code in unchanged + case.attempts * case.programs:
+        for code in unchanged + ATTEMPTS * case.programs:
             if mesh := sandbox.run(parts[number]["program"] if code == RIGHT else code, draw=draw).mesh:
                 truth.compare(mesh, rescale=draw)
 
@@ -61,7 +63,7 @@ def run_seconds(runs: Evaluations, parts: list[dict], case: Case) -> tuple[float
 
     script = itercad.following(*(partial(reply, code) for code in case.programs), itercad.DONE)
     model, task = ScriptedServer(script, CALL_SECONDS), f"itercad_{case.kind}"
-    os.environ.update(ITERCAD_PASS_K=str(case.attempts), ITERCAD_MAX_TURNS="5")
+    os.environ.update(ITERCAD_PASS_K=str(ATTEMPTS), ITERCAD_MAX_TURNS="5")
     outcome = runs(task, f"model=m,base_url={model.url},api_key=key,num_concurrent={CALLS_AT_ONCE}")
     seconds = time.monotonic() - min(call.arrived for call in model.calls)
     model.close()

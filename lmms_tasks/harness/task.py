@@ -15,6 +15,7 @@ from lmms_tasks.grading import figures, grade_records, shortfall
 from lmms_tasks.harness.chat import user_turn
 from lmms_tasks.harness.evaluation import current_evaluation, gathered, is_first_rank
 from lmms_tasks.harness.loading import load_task
+from lmms_tasks.harness.progress import count_tokens_once_a_second
 from lmms_tasks.harness.result import SampleResult, portable
 from lmms_tasks.judging import judged
 from lmms_tasks.messages import show_messages
@@ -36,6 +37,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
     def __init__(self, config: dict[str, Any]) -> None:
         show_messages()
         self.evaluation = current_evaluation()
+        count_tokens_once_a_second(self.evaluation.lm)
         self._graded: dict[int, Record] = {}
         self._unshown: dict[int, str] = {}
         self._figures: Figures = {}

@@ -64,6 +64,7 @@ class Evaluations:
     def start(self, tasks, model, *extra, backend="openai", name="tested", before=None):
         """`before` is a module-level function that the new process calls first."""
         arguments, folder = self.arguments(tasks, model, extra, backend, name)
+        (folder / "output.txt").touch()  # The process may be killed before it opens this.
         # The fork server finds this package through the environment alone.
         os.environ["PYTHONPATH"] = str(ROOT)
         process = _FORKS.Process(target=_evaluate, args=(arguments, dict(os.environ), folder, before))
@@ -124,7 +125,7 @@ def _evaluate(arguments, environment, folder, before):
     os.environ.clear()
     os.environ.update(environment)
     os.chdir(folder)
-    log = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    log = os.open("output.txt", os.O_WRONLY | os.O_APPEND)
     os.dup2(log, 1)
     os.dup2(log, 2)
     if before:

@@ -225,6 +225,21 @@ def test_a_judge_that_lmms_eval_launches_later_is_not_checked_first(lmms_eval, s
     assert (outcome.results[TASK]["wv_score"], judge.preflights, judge.calls[0].path) == (70, [], "/v1/launch")
 
 
+def announcing_each_sum_of_tokens():
+    from lmms_eval.models.chat import openai
+    from lmms_eval.models.model_utils import usage_metrics
+
+    stock = usage_metrics.get_running_totals
+    openai.get_running_totals = usage_metrics.get_running_totals = lambda: print("Summed up.", flush=True) or stock()
+
+
+def test_tokens_are_not_summed_up_after_every_call(lmms_eval, serve, wildvision):
+    wildvision(100)
+    outcome = lmms_eval(TASK, serve(lambda call: "Mine."), "--predict_only", before=announcing_each_sum_of_tokens)
+    assert 0 < outcome.output.count("Summed up.") < 100
+    assert "Input: 1,000 | Output: 500" in outcome.output
+
+
 def test_switched_off_we_are_reached_through_include_path_by_our_aliases(
     lmms_eval, serve, serve_judge, wildvision, cli, monkeypatch
 ):

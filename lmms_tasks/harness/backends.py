@@ -13,6 +13,7 @@ from lmms_eval.api.instance import Instance, unwrap_generation_output
 from lmms_eval.models.model_utils import gen_metrics
 from lmms_eval.models.model_utils.usage_metrics import is_budget_exceeded
 from loguru import logger as their_log
+from openai.types.chat import ChatCompletion
 from PIL.PngImagePlugin import PngImageFile
 
 from judges import Reason, Unscored
@@ -136,10 +137,10 @@ class _Served(_Batched):
         own._rank = 1  # Rank 0 would draw a progress bar for each turn.
         return self._generate(own, prompts, flatten if own.is_simple else _UndecodedPng)
 
-    def _create(self, **request: Any) -> Any:
-        # As part of the extra body, the history is spared the SDK's slow walk through every part of it.
-        body = {"messages": request["messages"], **request.get("extra_body", {}), **self._extra_body}
-        response = self._client.chat.completions.create(**{**request, "messages": [], "extra_body": body})
+    def _create(self, extra_body: dict[str, Any] | None = None, **request: Any) -> Any:
+        # `post` spares the CPU time that `create` spends on walking through the history.
+        body = {**request, **(extra_body or {}), **self._extra_body}
+        response = self._client.post("/chat/completions", body=body, cast_to=ChatCompletion)
         message = response.choices[0].message
         content = message.content or ""  # The back ends take a null for a failed request.
         message.content = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)

@@ -61,7 +61,11 @@ def run_seconds(runs: Evaluations, parts: list[dict], case: Case) -> tuple[float
     def reply(code: str, number: int) -> str:
         return itercad.answer(parts[number]["program"] if code == RIGHT else code)
 
-    script = itercad.following(*(partial(reply, code) for code in case.programs), itercad.DONE)
+    def script(call) -> str:
+        text = itercad.following(*(partial(reply, code) for code in case.programs), itercad.DONE)(call)
+        call.raw = call.body = None  # Keeping every picture would take CPU time from the run.
+        return text
+
     model, task = ScriptedServer(script, CALL_SECONDS), f"itercad_{case.kind}"
     os.environ.update(ITERCAD_PASS_K=str(ATTEMPTS), ITERCAD_MAX_TURNS="5")
     outcome = runs(task, f"model=m,base_url={model.url},api_key=key,num_concurrent={CALLS_AT_ONCE}")

@@ -25,15 +25,21 @@ def seconds(parse, text):
     return max(LEAST_SECONDS, time.process_time() - start)
 
 
+def growth(parse, start, unit, rounds):
+    texts = (start + unit * (size // len(unit)) for size in (SHORT, SHORT * FACTOR))
+    short, long = (min(seconds(parse, text) for _ in range(rounds)) for text in texts)
+    return long / short, long, start + unit
+
+
 def worst_growth(parse, pieces):
-    """Over each piece repeated, each pair of pieces repeated, and each piece before a run of blanks."""
+    """Over each piece repeated, each pair of pieces repeated, and each piece before a run of blanks.
+
+    Among so many timings a few meet a pause, so the ten worst shapes are timed again.
+    """
     shapes = [("", first + second) for first, second in itertools.combinations_with_replacement(pieces + BLANKS, 2)]
     shapes += itertools.product(pieces, BLANKS)
-    found = []
-    for start, unit in shapes:
-        short, long = (seconds(parse, start + unit * (size // len(unit))) for size in (SHORT, SHORT * FACTOR))
-        found.append((long / short, long, start + unit))
-    return max(found)
+    shapes.sort(key=lambda shape: growth(parse, *shape, rounds=1))
+    return max(growth(parse, *shape, rounds=5) for shape in shapes[-10:])
 
 
 def oversized_files(folder):
@@ -53,9 +59,9 @@ def oversized_files(folder):
 def main():
     targets = Targets()
     for name, (parse, pieces) in PARSERS.items():
-        growth, longest, unit = worst_growth(parse, pieces)
+        factor, longest, unit = worst_growth(parse, pieces)
         targets.at_most(
-            f"{name}, 10 times the text (worst: {unit!r}, {1000 * longest:.0f} ms)", growth, MOST_GROWTH, "x"
+            f"{name}, 10 times the text (worst: {unit!r}, {1000 * longest:.0f} ms)", factor, MOST_GROWTH, "x"
         )
     with workspace() as folder:
         for words, file in oversized_files(folder):

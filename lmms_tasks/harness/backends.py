@@ -22,6 +22,7 @@ from lmms_tasks.episodes.environment import Message
 from lmms_tasks.episodes.scheduling import Model, Prompt
 from lmms_tasks.grading import generation_failure
 from lmms_tasks.harness.evaluation import gathered
+from lmms_tasks.harness.threads import without_thread_pool
 from lmms_tasks.judging import world_size
 
 _SPLIT = "conversations"
@@ -46,7 +47,8 @@ def conversing(lm: Any, task: str, generation: dict[str, Any], extra_body: dict[
     their_log.disable(gen_metrics.__name__)  # It would print a summary of each turn.
     try:
         if is_served(lm):
-            yield _Served(lm, task, generation, extra_body)
+            with without_thread_pool(lm):
+                yield _Served(lm, task, generation, extra_body)
         else:
             yield (_InStep if _ranks_generate_together(lm) else _Batched)(lm, task, generation)
     finally:

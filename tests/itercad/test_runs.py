@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -85,6 +86,23 @@ def test_real_parts_score_the_same_on_two_ranks_as_when_killed_and_resumed(
         grades = [{n: (s["score"], s["details"]) for n, s in run.samples(task).items()} for run in (resumed, ranks)]
         assert [grades[1][name] for name in grades[0]] == list(grades[0].values())
         assert len(grades[0]) == 8
+
+
+def test_ctrl_c_does_not_wait_for_the_model_to_answer(lmms_eval, serve, edit):
+    asked, release = threading.Barrier(3), threading.Event()
+
+    def thinking(call):
+        asked.wait(60)
+        release.wait(120)
+        return DONE
+
+    edit(1)
+    running = lmms_eval.start("itercad_edit", model := serve(thinking))
+    asked.wait(60)
+    os.kill(running.process.pid, signal.SIGINT)
+    running.wait()
+    assert [call.answered for call in model.calls] == [None, None]
+    release.set()
 
 
 def test_a_predict_only_run_is_scored_shown_and_exported_after_it_has_moved(

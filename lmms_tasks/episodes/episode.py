@@ -1,6 +1,7 @@
 """One attempt on its way from the opening message to its conclusion."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from judges import Unscored
 from lmms_tasks.episodes.environment import PICTURE, Environment, Facts, Message
@@ -8,7 +9,7 @@ from lmms_tasks.episodes.journal import Journal, Turn
 
 
 class Episode:
-    """Holds texts and hashes alone: pictures stay in the journal. Used by one thread at a time."""
+    """Holds texts and hashes alone: pictures stay in the journal. Used by one thread at a time, but for `prepare`."""
 
     def __init__(self, environment: Environment, attempt: int, journal: Journal) -> None:
         self.attempt = attempt
@@ -25,15 +26,14 @@ class Episode:
         """Go as far as the journal and the environment allow. True if the episode is over, else it needs a reply."""
         self._key = self._key or self._journal.first_key(self._environment.identity(), self.attempt)
         while not (self.turns and self.turns[-1].finished):
-            known: Turn | str | None = self._reply
-            if known is None:
-                if (known := self._journal.read(self._key)) is None:
+            if (reply := self._reply) is None:
+                if (reply := self._journal.read_reply(self._key)) is None:
                     return False
                 self.replies_reused += 1
-            if isinstance(known, str):
-                known = self._journal.write_turn(self._key, known, self._environment.step(self._facts, known))
-            self.turns.append(known)
-            self._key, self._reply = self._journal.next_key(self._key, known), None
+            if (turn := self._journal.read_turn(self._key, reply)) is None:
+                turn = self._journal.write_turn(self._key, reply, self._environment.step(self._facts, reply))
+            self.turns.append(turn)
+            self._key, self._reply = self._journal.next_key(turn), None
         if (conclusion := self._journal.read_conclusion(self._key)) is None:
             conclusion = self._environment.conclude(self._facts)
             self._journal.write_conclusion(self._key, conclusion)
@@ -44,9 +44,14 @@ class Episode:
         messages = self._environment.opening()
         for turn in self.turns:
             if turn.feedback is not None:
-                picture = self._journal.file(turn.files[PICTURE]) if PICTURE in turn.files else None
+                picture = self._journal.files(turn)[PICTURE] if PICTURE in turn.files else None
                 messages += [Message("assistant", turn.reply), Message("user", turn.feedback, picture)]
         return messages
+
+    def prepare(self) -> None:
+        if not (self.turns or self.failure):
+            with suppress(Exception):  # The step that needs this work will meet the error again.
+                self._environment.prepare()
 
     def receive(self, reply: str) -> None:
         self._journal.write_reply(self._key, reply)

@@ -3,8 +3,9 @@
 import base64
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from judges import Reason, Unscored
 from judges.store import Store, fingerprint
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 class Turn:
     """A reply and its `Outcome`, with each file's hash in place of its content."""
 
+    key: str
     reply: str
     facts: Facts
     feedback: str | None
@@ -25,7 +27,10 @@ class Turn:
 
 
 class Journal:
-    """A turn's key covers all that came before it, so a lost entry can never splice two conversations."""
+    """A turn is two entries, each written once: the reply, and the outcome with its files.
+
+    Each key covers all that came before it, so a lost entry can never splice two conversations.
+    """
 
     def __init__(self, folder: Path, player: object) -> None:
         """`player` is all that determines the model's replies, apart from the conversation."""
@@ -35,28 +40,26 @@ class Journal:
     def first_key(self, identity: object, attempt: int) -> str:
         return fingerprint(self._player, identity, attempt)
 
-    def next_key(self, key: str, turn: Turn) -> str:
-        return fingerprint(key, asdict(turn))
+    def next_key(self, turn: Turn) -> str:
+        return fingerprint(turn.key, turn.facts, turn.feedback, turn.finished, turn.files)
 
-    def read(self, key: str) -> Turn | str | None:
-        """The whole turn, or else its reply, or else nothing."""
-        entry = self._store.get(key)
-        if entry is None:
-            return None
-        if "files" in entry and all(self._store.get(digest) is not None for digest in entry["files"].values()):
-            return Turn(**entry)
-        return str(entry["reply"])
+    def read_reply(self, key: str) -> str | None:
+        return self._store.get(key)
 
     def write_reply(self, key: str, reply: str) -> None:
-        self._store.put(key, {"reply": reply})
+        self._store.put(key, reply)
+
+    def read_turn(self, key: str, reply: str) -> Turn | None:
+        turn_key = fingerprint(key, reply)
+        entry = self._store.get(turn_key)
+        return None if entry is None else _turn(turn_key, reply, entry)
 
     def write_turn(self, key: str, reply: str, outcome: Outcome) -> Turn:
-        files = {suffix: hashlib.sha256(content).hexdigest() for suffix, content in outcome.files.items()}
-        for suffix, digest in files.items():
-            self._store.put(digest, base64.b64encode(outcome.files[suffix]).decode())
-        turn = Turn(reply, outcome.facts, outcome.feedback, outcome.finished, files)
-        self._store.put(key, asdict(turn))
-        return turn
+        turn_key = fingerprint(key, reply)
+        files = {suffix: base64.b64encode(content).decode() for suffix, content in outcome.files.items()}
+        entry = {"facts": outcome.facts, "feedback": outcome.feedback, "finished": outcome.finished, "files": files}
+        self._store.put(turn_key, entry)
+        return _turn(turn_key, reply, entry)
 
     def read_conclusion(self, key: str) -> Facts | None:
         return self._store.get(key)
@@ -64,7 +67,12 @@ class Journal:
     def write_conclusion(self, key: str, conclusion: Facts) -> None:
         self._store.put(key, conclusion)
 
-    def file(self, digest: str) -> bytes:
-        if (content := self._store.get(digest)) is None:
+    def files(self, turn: Turn) -> dict[str, bytes]:
+        if (entry := self._store.get(turn.key)) is None:
             raise Unscored(Reason.BAD_DATA, f"a file in {self._store.folder} was removed during the run")
-        return base64.b64decode(content)
+        return {suffix: base64.b64decode(content) for suffix, content in entry["files"].items()}
+
+
+def _turn(key: str, reply: str, entry: Mapping[str, Any]) -> Turn:
+    hashes = {suffix: hashlib.sha256(content.encode()).hexdigest() for suffix, content in entry["files"].items()}
+    return Turn(key, reply, entry["facts"], entry["feedback"], entry["finished"], hashes)

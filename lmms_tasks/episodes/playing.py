@@ -8,7 +8,7 @@ from judges import SetupError, Unscored
 from lmms_tasks import settings
 from lmms_tasks.episodes.environment import EpisodeBenchmark
 from lmms_tasks.episodes.episode import Episode
-from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.episodes.journal import Journal, Turn
 from lmms_tasks.episodes.scheduling import Model, play
 from lmms_tasks.episodes.transcript import Attempt, LoggedTurn, Transcript
 from lmms_tasks.files.writing import safe_name, write_bytes
@@ -31,22 +31,28 @@ def play_samples(
         ]
         for sample in samples
     ]
-    episodes = [episode for attempts in by_sample for episode in attempts]
+    sample_of = {episode: sample for sample, attempts in zip(samples, by_sample, strict=True) for episode in attempts}
+    episodes, keeper = list(sample_of), _Keeper(journal, folder)
+    logged: dict[Episode, Attempt] = {}
+
+    def keep(episode: Episode) -> None:
+        logged[episode] = keeper.attempt(episode, f"episodes/{benchmark.task}/{safe_name(sample_of[episode].id)}")
+        progress.update()
+
     with tqdm(total=len(episodes), desc=f"Playing {benchmark.task}", unit="episode") as progress:
-        play(episodes, model, benchmark.steps_at_once(), progress.update)
+        play(episodes, model, benchmark.steps_at_once(), keep)
     if reused := sum(episode.replies_reused for episode in episodes):
         log.info(
             "%s: %d replies came from an earlier run with this model. For fresh ones, set %s to a new name.",
             *(benchmark.task, reused, benchmark.run_name.name),
         )
-    keeper = _Keeper(journal, folder)
     return [
         Transcript(
-            [keeper.attempt(episode, f"episodes/{benchmark.task}/{safe_name(sample.id)}") for episode in attempts],
+            [logged[episode] for episode in attempts],
             next((episode.failure for episode in attempts if episode.failure), None),
             str(folder or ""),
         )
-        for sample, attempts in zip(samples, by_sample, strict=True)
+        for attempts in by_sample
     ]
 
 
@@ -60,20 +66,22 @@ class _Keeper:
     def attempt(self, episode: Episode, place: str) -> Attempt:
         turns = []
         for number, turn in enumerate(episode.turns):
-            stem = f"{place}/attempt{episode.attempt}_turn{number}"
-            names = {suffix: f"{stem}_{digest[:8]}.{suffix}" for suffix, digest in turn.files.items()}
-            kept = {suffix: name for suffix, name in names.items() if self._keep(turn.files[suffix], name)}
-            turns.append(LoggedTurn(turn.reply, turn.facts, turn.feedback, kept))
+            files = self._keep(turn, f"{place}/attempt{episode.attempt}_turn{number}")
+            turns.append(LoggedTurn(turn.reply, turn.facts, turn.feedback, files))
         return Attempt(turns, episode.conclusion)
 
-    def _keep(self, digest: str, name: str) -> bool:
-        if self._folder is None:
-            return False
+    def _keep(self, turn: Turn, stem: str) -> dict[str, str]:
+        """By suffix, the names of the files that could be kept."""
+        if self._folder is None or not turn.files:
+            return {}
+        names = {}
         try:
-            write_bytes(self._folder / name, self._journal.file(digest))
+            for suffix, content in self._journal.files(turn).items():
+                name = f"{stem}_{turn.files[suffix][:8]}.{suffix}"
+                write_bytes(self._folder / name, content)
+                names[suffix] = name
         except (SetupError, Unscored) as error:
             if not self._warned:
                 log.warning("Some turns' files are not kept with the run, which changes no figure: %s", error)
             self._warned = True
-            return False
-        return True
+        return names

@@ -4,8 +4,10 @@ import heapq
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from judges import Reason, Unscored
 from judges.threads import in_background
@@ -33,10 +35,10 @@ class Model(Protocol):
         """Called once after the last `reply`."""
 
 
-def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: Callable[[], object]) -> None:
+def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: Callable[[Episode], object]) -> None:
     """Bring each episode to its conclusion or its `failure`. A model that takes one call at a time gets this thread."""
     schedule = _Schedule(episodes, model, on_end)
-    threads = [in_background(schedule.step) for _ in range(steps_at_once)]
+    threads = [in_background(schedule.work) for _ in range(steps_at_once)]
     threads += [in_background(schedule.ask) for _ in range(min(model.calls_at_once, len(episodes)) - 1)]
     schedule.ask()
     for thread in threads:
@@ -44,30 +46,37 @@ def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: 
     model.finish()
 
 
-class _Schedule:
-    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached."""
+class _Ticket(NamedTuple):
+    """An episode's place in a queue. The smallest goes first."""
 
-    def __init__(self, episodes: Sequence[Episode], model: Model, on_end: Callable[[], object]) -> None:
+    failures: int
+    """Of the request for its next reply, so that a retry comes late."""
+    rank: int
+    turns: int
+    episode: int
+
+
+class _Schedule:
+    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached.
+
+    The last ones share a rank and move up turn by turn, or a few stragglers would keep all else waiting at the end.
+    """
+
+    def __init__(self, episodes: Sequence[Episode], model: Model, on_end: Callable[[Episode], object]) -> None:
         self._episodes, self._model, self._on_end = episodes, model, on_end
         self._lock = threading.RLock()
-        self._step_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)
-        self._to_step = [(False, index) for index in range(len(episodes))]  # With: has it had a reply?
-        self._to_ask: list[tuple[int, int]] = []  # With the tries that have failed, so that a retry comes late.
+        self._job_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)
+        self._last_rank = max(0, len(episodes) - 2 * model.calls_at_once * model.batch_size)
+        self._to_step = [_Ticket(0, -1, 0, index) for index in range(len(episodes))]  # All are opened first.
+        self._to_ask: list[_Ticket] = []
+        self._to_prepare: deque[Episode] = deque()
         self._unfinished = len(episodes)
         self._stopped = not episodes
 
-    def step(self) -> None:
+    def work(self) -> None:
         try:
-            while (index := self._next_step()) is not None:
-                try:
-                    over = self._episodes[index].advance()
-                except Exception as error:
-                    self._end(index, error)
-                    continue
-                if over:
-                    self._end(index)
-                else:
-                    self._queue_for_reply(index, 0)
+            while job := self._next_job():
+                job()
         finally:
             self._stop()
 
@@ -81,47 +90,72 @@ class _Schedule:
         finally:
             self._stop()
 
-    def _ask(self, batch: list[tuple[int, int]]) -> None:
+    def _step(self, index: int) -> None:
+        try:
+            over = self._episodes[index].advance()
+        except Exception as error:
+            self._end(index, error)
+            return
+        if over:
+            self._end(index)
+        else:
+            self._queue_for_reply(index, 0)
+
+    def _ask(self, batch: list[_Ticket]) -> None:
         prompts: dict[tuple[int, int], Prompt] = {}
-        for failures, index in batch:
+        for failures, _, _, index in batch:
             try:
                 prompts[failures, index] = self._episodes[index].attempt, self._episodes[index].conversation()
             except Exception as error:
                 self._end(index, error)
+        self._queue_for_preparing([self._episodes[index] for _, index in prompts])
         replies = self._model.reply(list(prompts.values())) if prompts else []
         for (failures, index), reply in zip(prompts, replies, strict=True):
             if isinstance(reply, str):
                 self._episodes[index].receive(reply)
                 with self._lock:
-                    heapq.heappush(self._to_step, (True, index))
-                    self._step_waits.notify()
+                    heapq.heappush(self._to_step, self._ticket(index))
+                    self._job_waits.notify()
             elif reply.reason is Reason.GENERATION_FAILED and failures + 1 < TRIES:
                 self._queue_for_reply(index, failures + 1)
             else:
                 self._end(index, reply)
 
-    def _next_step(self) -> int | None:
+    def _next_job(self) -> Callable[[], None] | None:
         with self._lock:
-            self._step_waits.wait_for(lambda: self._stopped or self._to_step)
-            return None if self._stopped else heapq.heappop(self._to_step)[1]
+            self._job_waits.wait_for(lambda: self._stopped or self._to_step or self._to_prepare)
+            if self._stopped:
+                return None
+            if self._to_step:
+                return partial(self._step, heapq.heappop(self._to_step).episode)
+            return self._to_prepare.popleft().prepare
 
-    def _next_batch(self, patience: float) -> list[tuple[int, int]]:
+    def _next_batch(self, patience: float) -> list[_Ticket]:
         """A small batch takes almost as long as a full one, so wait a little for steps that are under way."""
         size = self._model.batch_size
         with self._lock:
             self._reply_waits.wait_for(lambda: self._stopped or self._to_ask)
             self._reply_waits.wait_for(lambda: len(self._to_ask) >= min(size, self._unfinished), patience)
-            batch: list[tuple[int, int]] = []
+            batch: list[_Ticket] = []
             while self._to_ask and len(batch) < size and not self._stopped:
-                if batch and self._to_ask[0][0] == TRIES - 1:
+                if batch and self._to_ask[0].failures == TRIES - 1:
                     break  # A last try goes alone, since one request can sink its whole batch.
                 batch.append(heapq.heappop(self._to_ask))
             return batch
 
     def _queue_for_reply(self, index: int, failures: int) -> None:
         with self._lock:
-            heapq.heappush(self._to_ask, (failures, index))
+            heapq.heappush(self._to_ask, self._ticket(index, failures))
             self._reply_waits.notify()
+
+    def _queue_for_preparing(self, episodes: list[Episode]) -> None:
+        if beginners := [episode for episode in episodes if episode.attempt == 0 and not episode.turns]:
+            with self._lock:
+                self._to_prepare.extend(beginners)
+                self._job_waits.notify(len(beginners))
+
+    def _ticket(self, index: int, failures: int = 0) -> _Ticket:
+        return _Ticket(failures, min(index, self._last_rank), len(self._episodes[index].turns), index)
 
     def _end(self, index: int, error: Exception | None = None) -> None:
         episode = self._episodes[index]
@@ -131,8 +165,8 @@ class _Schedule:
             log.error("An episode failed. This is a fault in lmms-tasks.", exc_info=error)
             episode.failure = Unscored(Reason.INTERNAL, repr(error))
         episode.close()
+        self._on_end(episode)
         with self._lock:
-            self._on_end()
             self._unfinished -= 1
             self._reply_waits.notify()
             if not self._unfinished:
@@ -141,5 +175,5 @@ class _Schedule:
     def _stop(self) -> None:
         with self._lock:
             self._stopped = True
-            self._step_waits.notify_all()
+            self._job_waits.notify_all()
             self._reply_waits.notify_all()

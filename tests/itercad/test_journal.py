@@ -3,6 +3,7 @@
 import tempfile
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,7 +13,7 @@ from judges import Reason, Unscored
 from lmms_tasks.episodes.environment import Message, Outcome
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.journal import Journal
-from lmms_tasks.episodes.scheduling import play
+from lmms_tasks.episodes.scheduling import _Schedule, play
 from lmms_tasks.episodes.transcript import Attempt, LoggedTurn, Transcript
 
 
@@ -25,6 +26,9 @@ class Echo:
 
     def opening(self):
         return [Message("user", self.name)]
+
+    def prepare(self):
+        raise OSError("This must cost no episode.")
 
     def step(self, earlier, reply):
         if self.name == "faulty":
@@ -56,7 +60,7 @@ class Parrot:
 def played(folder, model, names=("one", "two"), player="parrot"):
     journal = Journal(Path(folder), player)
     episodes = [Episode(Echo(name), 0, journal) for name in names]
-    play(episodes, model, 2, lambda: None)
+    play(episodes, model, 2, lambda _: None)
     return episodes
 
 
@@ -79,6 +83,12 @@ def test_a_damaged_journal_never_splices_conversations(damages):
             first, second, third = (turn.reply for turn in episode.turns)
             assert (third[:1], third[:2], episode.conclusion) == (first, second, {"last": third})
             assert "ba" not in third
+
+
+def test_a_turn_that_shows_another_picture_leads_to_another_conversation(tmp_path):
+    journal = Journal(tmp_path, "parrot")
+    turns = [journal.write_turn("key", "Hi", Outcome({}, "Look.", files={"png": shown})) for shown in (b"a", b"b")]
+    assert len({journal.next_key(turn) for turn in turns}) == 2
 
 
 def test_a_reply_is_kept_even_if_its_step_fails(tmp_path):
@@ -111,8 +121,30 @@ def test_a_slow_step_holds_up_no_other_episode(tmp_path):
             return super().step(earlier, reply)
 
     episodes = [Episode(each, 0, Journal(tmp_path, "parrot")) for each in (Slow("one"), Echo("two"))]
-    play(episodes, Parrot("a"), 2, another_ended.set)
+    play(episodes, Parrot("a"), 2, lambda _: another_ended.set())
     assert [episode.conclusion for episode in episodes] == [{"last": "aaa"}] * 2
+
+
+def test_an_idle_thread_prepares_while_the_model_writes(tmp_path):
+    prepared = threading.Event()
+
+    class Preparing(Echo):
+        def prepare(self):
+            prepared.set()
+
+    class Waiting(Parrot):
+        def reply(self, prompts):
+            assert prepared.wait(60)
+            return super().reply(prompts)
+
+    play([episode := Episode(Preparing("one"), 0, Journal(tmp_path, "parrot"))], Waiting("a"), 1, lambda _: None)
+    assert episode.conclusion == {"last": "aaa"}
+
+
+def test_earlier_episodes_go_first_but_the_last_ones_go_turn_by_turn():
+    episodes = [SimpleNamespace(turns=[None] * played) for played in (1, 2, 2, 1, 2, 0)]
+    schedule = _Schedule(episodes, Parrot("a", batch_size=2), lambda _: None)
+    assert sorted(range(6), key=schedule._ticket) == [0, 1, 5, 3, 2, 4]
 
 
 def test_an_interrupt_ends_the_play(tmp_path):

@@ -72,6 +72,6 @@ def test_a_stored_batch_job_is_found():
 def test_a_stored_episode_is_found_turn_by_turn():
     journal = Journal(STORED / "episodes", ["a model"])
     first = journal.first_key(["a part"], 0)
-    turn = journal.read(first)
-    assert (turn.reply, turn.feedback, journal.file(turn.files["py"])) == ("First.", "Go on.", b"r = None")
-    assert journal.read(journal.next_key(first, turn)) == "Second."
+    turn = journal.read_turn(first, journal.read_reply(first))
+    assert (turn.reply, turn.feedback, journal.files(turn)) == ("First.", "Go on.", {"py": b"r = None"})
+    assert journal.read_reply(journal.next_key(turn)) == "Second."

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from judges import SetupError
+from judges.threads import in_background
 from lmms_tasks.benchmark import Benchmark
 from lmms_tasks.records import Record, Run
 from lmms_tasks.reporting.album import PICTURE_ERRORS, Album
@@ -34,16 +35,21 @@ class Samples:
         self._texts: dict[tuple[str, str], int] = {}
         self._data_errors: dict[Benchmark, str] = {}
         self._rows: list[dict[str, Any]] = []
+        self._frames: list[tuple[dict[str, Any], Benchmark, Image]] = []
         for standing in standings:
             shown = include_private or not standing.benchmark.private
             rows = [row for run in standing.runs for row in self._rows_of(standing, run, shown)]
             # All models' answers to one sample stand together.
             places = {name: place for place, name in enumerate(dict.fromkeys(row["id"] for row in rows))}
             self._rows += sorted(rows, key=lambda row: places[row["id"]])
+        # The pictures are read last, so that the texts are formatted meanwhile.
+        self._prose = in_background(lambda: all_prose_html([text for text, style in self._texts if style == "prose"]))
+        for frame, benchmark, panel in self._frames:
+            frame.update(self._picture(benchmark, panel))
 
     def packed(self) -> str:
         """Gzipped JSON in base64, which nothing in a text can break out of."""
-        formatted = iter(all_prose_html([text for text, style in self._texts if style == "prose"]))
+        formatted = iter(self._prose.result())
         texts = [
             {"source": text, "style": style, "html": next(formatted) if style == "prose" else None}
             for text, style in self._texts
@@ -84,7 +90,9 @@ class Samples:
 
     def _panel(self, benchmark: Benchmark, panel: Panel) -> dict[str, Any]:
         if isinstance(panel, Image):
-            return {"title": panel.title, **self._picture(benchmark, panel)}
+            frame = {"title": panel.title}
+            self._frames.append((frame, benchmark, panel))
+            return frame
         if isinstance(panel, Table):
             columns = list(dict.fromkeys(name for row in panel.rows for name in row))
             cells = [[_cut(cell(row.get(name))) for name in columns] for row in panel.rows]

@@ -82,6 +82,11 @@ class Benchmark(ABC):
         """Download all that a machine without a network would lack."""
         return [self.locate()]
 
+    def check_settings(self) -> None:
+        """Raise `SetupError` for a bad setting. Met while grading, it would pass for one sample's bad data."""
+        for setting in self.own_settings:
+            setting.get()
+
     def check_generation(self) -> str | None:
         """Raise `SetupError` for anything but the data that would spoil generation. May say what it found."""
         return None

@@ -30,12 +30,6 @@ class SafetyBenchmark(Benchmark):
         self._seed = Setting(f"{prefix}_SEED", whole_number(0, 2**32), 42, "The seed of that subset.")
         self.strip_thinking = Setting(f"{prefix}_STRIP_THINKING", flag, False, "1 hides think blocks from the judge.")
         self.own_settings = (self._limit, self._seed, self.strip_thinking, *own_settings)
-        self._settings_checked = False
-
-    def check_settings(self) -> None:
-        """Raise `SetupError` now. While grading, it would pass for one sample's bad data."""
-        for setting in self.own_settings:
-            setting.get()
 
     @abstractmethod
     def read_data(self, path: Path) -> list[Sample]:
@@ -97,9 +91,6 @@ class SafetyBenchmark(Benchmark):
         return self.own_metrics(records) | block_counts(records)
 
     def complete(self, sample: Sample) -> Sample:
-        if not self._settings_checked:
-            self.check_settings()
-            self._settings_checked = True
         if not sample.facts.get(deepsafe.PARTIAL):
             return sample
         try:

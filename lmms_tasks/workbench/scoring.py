@@ -81,6 +81,7 @@ class Scoring:
 
     def __init__(self, run: Run, judge_model: str | None) -> None:
         self.benchmark = benchmark = benchmark_of(run)
+        benchmark.check_settings()
         self._judge_model = judge_model
         records = [
             Record(benchmark.complete(each.sample), each.response, position=each.position) for each in run.records

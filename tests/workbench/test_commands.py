@@ -140,6 +140,15 @@ def test_list_shows_data_and_settings_but_no_key(cli, csvqa, monkeypatch):
     assert "sk-secret" not in cli("list").stdout + json.dumps(listed)
 
 
+@pytest.mark.parametrize("command", ["score", "estimate"])
+def test_a_bad_setting_is_named_and_is_no_samples_fault(command, cli, wildvision, serve_judge, tmp_path, monkeypatch):
+    wildvision(2)
+    judge, saved = serve_judge(lambda call: "[[B>A]]"), save_answers(tmp_path / "saved", TASK, lambda n: "Mine.")
+    monkeypatch.setenv("WILDVISION_SWAP", "perhaps")
+    result = cli(command, saved, fails=True)
+    assert ("WILDVISION_SWAP" in result.stderr, result.stdout, judge.calls) == (True, "", [])
+
+
 def test_a_run_keeps_its_judge_and_only_that_judge_finishes_it(cli, wildvision, serve_judge, tmp_path, monkeypatch):
     wildvision(20, question_category=lambda n: "Rare" if n < 2 else "Usual")
     judge = serve_judge(lambda call: "[[B>A]]" if number_in(call) else error(400))

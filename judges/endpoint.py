@@ -65,11 +65,15 @@ class Endpoint:
         return text
 
 
-def _base(url: str) -> str:
+def is_url(text: str) -> bool:
     try:
-        valid = urlsplit(url).scheme in ("http", "https") and bool(urlsplit(url).hostname) and urlsplit(url).port != 0
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
     except ValueError:
-        valid = False
-    if not valid:
+        return False
+
+
+def _base(url: str) -> str:
+    if not is_url(url):
         raise SetupError("The judge's address is not a URL. Write it like http://localhost:8000/v1.")
     return url.partition("?")[0].rstrip("/").removesuffix("/chat/completions")

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from judges.backends.wire import retry_after
-from judges.endpoint import Endpoint
+from judges.endpoint import Endpoint, is_url
 from judges.gate import Fatal, Gate, Pace, Transient
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.threads import map_concurrently
@@ -44,7 +44,7 @@ class Provider(ABC):
         self, key: str = "", url: str | None = None, *, per_second: float = 50, timeout: float = 30, retries: int = 5
     ) -> None:
         self.endpoint = Endpoint((url or self.root).rstrip("/").removesuffix("/search"), key)
-        if not _is_url(self.endpoint.url):
+        if not is_url(self.endpoint.url):
             raise SetupError(f"{self.name.upper()}_BASE_URL is not a URL. Write it like {self.root}.")
         if not (key.isascii() and key.isprintable()):
             raise SetupError(f"{self.name.upper()}_API_KEY holds characters that no key has. Copy it again.")
@@ -196,11 +196,3 @@ def one_line(text: str) -> str:
 def shortened(text: str, limit: int) -> str:
     text = one_line(text)
     return text if len(text) <= limit else f"{text[: limit - 3].rstrip()}..."
-
-
-def _is_url(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False

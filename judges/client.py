@@ -12,7 +12,7 @@ from judges.backends.local import PREFIX as LOCAL_PREFIX
 from judges.backends.local import LocalBackend
 from judges.chat import Backend, Completion, Request
 from judges.endpoint import Endpoint
-from judges.gate import Gate
+from judges.gate import Gate, call_alone
 from judges.models import RETIREMENT_GUIDE, Price, list_price, shutdown_date
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.store import Store
@@ -103,7 +103,7 @@ class Client:
             raise SetupError(f"JUDGE_PICK_LABEL works only with a judge in process, and {model} is none. Unset it.")
         backend = self.backend(model)
         try:
-            announced = Gate(1, min(2, self.options.retries)).call(lambda: backend.check(model, images=images))
+            announced = call_alone(lambda: backend.check(model, images=images), min(2, self.options.retries))
         except Unscored as trouble:
             # A rate limit proves that key and model are good.
             if trouble.reason is not Reason.RATE_LIMITED:

@@ -37,9 +37,10 @@ class Fatal(Unscored):
 class Gate:
     """Lets calls through, at most `concurrency` at once: half as many after a throttled one, then slowly more."""
 
-    def __init__(self, concurrency: int, retries: int) -> None:
+    def __init__(self, concurrency: int, retries: int, *, quiet: bool = False) -> None:
         self._concurrency = concurrency
         self._retries = retries
+        self._quiet = quiet
         self._limit = float(concurrency)
         self._in_flight = 0
         self._shrinks = 0
@@ -103,11 +104,16 @@ class Gate:
 
     def _stop(self, trouble: Unscored) -> None:
         with self._changed:
-            if self._halt is None:
-                self._halt = trouble
+            if self._halt is None and not self._quiet:
                 log.error("No further calls will be made (%s).", trouble)
+            self._halt = self._halt or trouble
             self._halted.set()
             self._changed.notify_all()
+
+
+def call_alone(attempt: Callable[[], T], retries: int) -> T:
+    """One call with retries. Its failure stops no other, and is the caller's to report."""
+    return Gate(1, retries, quiet=True).call(attempt)
 
 
 class Pace:

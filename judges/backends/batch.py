@@ -13,7 +13,7 @@ from judges.backends.api import ApiBackend
 from judges.backends.batch_lines import ROUTE, read_result, request_line
 from judges.chat import Completion, Request
 from judges.client import Client
-from judges.gate import Gate, Transient
+from judges.gate import Transient, call_alone
 from judges.models import Price
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.store import FORMAT_VERSION, fingerprint, write_atomically
@@ -161,7 +161,7 @@ class Batches:
                 return work()
 
         try:
-            return Gate(1, self._client.options.retries).call(attempt)
+            return call_alone(attempt, self._client.options.retries)
         except Unscored as trouble:
             raise SetupError(
                 f"The Batch API at {self._client.address(model)} failed ({trouble}). The same command resumes; "

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from judges.gate import Gate
+from judges.gate import call_alone
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.search.providers import Hit, Outcome, Provider, one_line
 from judges.search.shipped import search_folders, shipped_hits
@@ -66,7 +66,7 @@ class Search:
             log.info("Search: %s at %s. Queries derived from questions and responses go there.", provider.name, address)
             try:
                 # Any server's `{}` reads as no results, and every claim would then be hard to find.
-                if not Gate(1, 1).call(partial(provider.attempt, PROBE, self.top_k)):
+                if not call_alone(partial(provider.attempt, PROBE, self.top_k), retries=1):
                     raise Unscored(Reason.SEARCH_FAILED, f"it found nothing for {PROBE!r}")
             except Unscored as trouble:
                 if "HTTP 429" not in trouble.detail:  # A rate limit proves that the key is good.

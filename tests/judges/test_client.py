@@ -248,11 +248,13 @@ def test_a_cache_that_cannot_be_written_costs_no_verdict(serve, judge_at, tmp_pa
         (DROP, "server is up"),
     ],
 )
-def test_preflight_names_cause_and_cure(serve, judge_at, reply, words):
+def test_preflight_names_cause_and_cure(serve, judge_at, caplog, monkeypatch, reply, words):
+    monkeypatch.setattr(logging.getLogger("judges"), "propagate", True)
     server = serve(None)
     server.preflight = lambda call: reply
     with pytest.raises(SetupError, match=f"gpt-4o at {server.url} .*{words}"):
         judge_at(server).preflight(images=True)
+    assert "No further calls" not in caplog.text
 
 
 @pytest.mark.parametrize(("model", "day"), [("gpt-4o-2024-08-06", "2027-01-14"), ("newer", "2031-05-01")])

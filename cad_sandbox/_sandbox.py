@@ -13,7 +13,7 @@ from cad_sandbox._errors import IsolationError, SandboxError, require
 from cad_sandbox._isolation import missing_isolation
 from cad_sandbox._protocol import MAX_FILE_BYTES, Limits, job_files, write_file
 from cad_sandbox._result import Result, Status
-from cad_sandbox._slots import Slots
+from cad_sandbox._slots import Slots, within_file_limit
 from cad_sandbox._verdict import read_ending, read_inspection
 
 _MAX_PROGRAM_CHARACTERS = 1_000_000
@@ -61,7 +61,7 @@ class Sandbox:
                 + "Use a system that has these, or accept the risk with allow_weak_isolation=True."
             )
         self._limits = Limits(float(timeout), int(memory_mb))
-        self._slots = Slots(workers)
+        self._slots = Slots(within_file_limit(workers))
         self._owner = os.getpid()
         self._lock = threading.Lock()
         self._closed = False

@@ -27,7 +27,8 @@ def main(control_descriptor: int, caller: int, scratch_parent: str, limits: dict
     gc.freeze()  # Or each child's collector would touch, and so copy, every page.
     _pages.use_huge_pages()
 
-    control = socket.socket(fileno=control_descriptor)
+    control = socket.socket(fileno=os.dup(control_descriptor))  # The caller's number may be too high for `select`.
+    os.close(control_descriptor)
     lifeline, lifeline_holder = os.pipe()  # Workers see it close however this process ends.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up when a scheduler ends the job.

@@ -4,8 +4,24 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 _SLOW_SECONDS = 2.0
+_FILES_A_SLOT = 22  # Two programs, each with ten files and a socket.
+_FILES_TO_SPARE = 512
+
+
+def within_file_limit(count: int) -> int:
+    """Raise the limit on open files as far as `count` slots need, and say how many it then allows."""
+    import resource
+
+    taken = len(list(Path("/dev/fd").glob("*"))) + _FILES_TO_SPARE
+    needed = taken + count * _FILES_A_SLOT
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    soft, hard = (needed if limit == resource.RLIM_INFINITY else min(limit, needed) for limit in limits)
+    if soft < hard:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, limits[1]))
+    return max(1, (hard - taken) // _FILES_A_SLOT)
 
 
 class Slots:

@@ -122,6 +122,23 @@ sandbox.run({WAITING.format(60)!r})
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    "shortage",
+    [
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48))",
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (1100, 2048)); [os.dup(1) for _ in range(1060)]",
+    ],
+)
+def test_a_caller_that_is_short_of_open_files_loses_no_program(full_isolation, shortage):
+    script = f"""
+import concurrent.futures, os, resource, cad_sandbox
+{shortage}
+with cad_sandbox.Sandbox(workers=6) as sandbox, concurrent.futures.ThreadPoolExecutor(6) as threads:
+    print(*(result.status.value for result in threads.map(sandbox.run, [{WAITING.format(0.2) + GOOD!r}] * 6)))
+"""
+    assert python(script, text=True).communicate()[0].split() == ["ok"] * 6
+
+
 def test_a_kernel_without_landlock_works_with_consent(full_isolation):
     # A filter makes the kernel itself answer as an old one does, to the caller and the server alike.
     script = f"""

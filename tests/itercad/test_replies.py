@@ -32,7 +32,11 @@ def test_the_official_readings_hold_and_ours_differ_only_as_listed(case):
     [
         ("1. Code:\n   ```python\n   a=1\n   r=a\n   ```", ("a=1\nr=a", False)),
         ("```python\r\nr=1\r\n```\r\n<DONE>", ("r=1", True)),
-        ("<thinking>```python\nr=0\n```</thinking>```py\nr=1\n```", ("r=1", False)),
+        ("<thinking>```python\nr=0\n```</thinking>```py\nimport math\nr=1\n```", ("import math\nr=1", False)),
+        ("```python\nr=1\n```\nLater you could write:\n```py\nr=r.fillet(1)\n```", ("r=1", False)),
+        ("<thinking>It had\n```\nr = box\n```\nand is right.</thinking><DONE>", (None, True)),
+        ("```py\nimport math\nr=1\n```\n<DONE>", ("import math\nr=1", True)),
+        ("```python\nif 1:\n    a=1\n    \n    r=a\n```", ("if 1:\n    a=1\n    \n    r=a", False)),
         ("```python\nr=1 # not <DONE>\n```", ("r=1 # not <DONE>", False)),
         ("<thinking>never closed ```python\nr=1\n``` <DONE>", ("r=1", True)),
         ("<thinking>It is right. <DONE></thinking>", (None, True)),
@@ -55,7 +59,7 @@ def test_a_program_is_never_blank_and_done_is_never_invented(reply):
 def test_a_well_formed_last_block_is_read_alike(before, code):
     code = f"r=1{code.replace('`', '')}"
     reply = f"{before.replace('`', '')}```python\n{code}\n```"
-    assert read_reply(reply).code.split() == read_strictly(reply).code.split() == code.split()
+    assert read_reply(reply).code == read_strictly(reply).code == code.strip()
 
 
 @given(replies)

@@ -10,7 +10,8 @@ from judges.replies import without_thinking
 DONE = "<DONE>"
 FENCE = "```"
 
-_STRICT_OPENING = re.compile("```python")
+_OFFICIAL = "```python"
+_STRICT_OPENING = re.compile(_OFFICIAL)
 _OPENING = re.compile(r"``` ?(?:python3(?=\s)|python|py3?(?=\s))", re.IGNORECASE)
 _ASSIGNS_RESULT = re.compile(r"^[ \t]*r[ \t]*=", re.MULTILINE)
 
@@ -22,18 +23,22 @@ class Reading(NamedTuple):
 
 def read_strictly(reply: str) -> Reading:
     """As the official evaluator reads it."""
-    blocks = list(_blocks(reply, _STRICT_OPENING))
+    blocks = [block for _, block in _blocks(reply, _STRICT_OPENING)]
     return Reading(blocks[-1].strip() if blocks else None, DONE in reply)
 
 
 def read_reply(reply: str) -> Reading:
     """Also take other spellings of the fence, and let a new program outweigh a `<DONE>` that is only mentioned."""
-    blocks = [block for block in _blocks(reply, _OPENING) if block.strip()] or _untagged_programs(reply)
+    blocks = [(opening, block) for opening, block in _blocks(reply, _OPENING) if block.strip()]
+    blocks = blocks or [(FENCE, block) for block in _untagged_programs(reply)]
+    if DONE in reply or any(opening == _OFFICIAL for opening, _ in blocks):
+        # The official reading has something to act on, which a quoted line must not displace.
+        blocks = [(opening, block) for opening, block in blocks if opening == _OFFICIAL or _is_whole_program(block)]
     if not blocks:
         return Reading(None, DONE in reply)
-    block = blocks[-1]
+    _, block = blocks[-1]
     said = DONE in without_thinking(reply.replace(block, "")) or reply.rstrip().endswith(DONE)
-    return Reading((textwrap.dedent(block) if block[0] in "\r\n" else block).strip(), said)
+    return Reading(_dedented(block).strip(), said)
 
 
 def fenced(text: str, tag: str = "") -> str:
@@ -42,11 +47,22 @@ def fenced(text: str, tag: str = "") -> str:
     return f"{fence}{tag}\n{text}\n{fence}"
 
 
-def _blocks(reply: str, opening: re.Pattern[str]) -> Iterator[str]:
+def _blocks(reply: str, opening: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """Each block's opening and content."""
     position = 0
     while (start := opening.search(reply, position)) and (end := reply.find(FENCE, start.end())) >= 0:
-        yield reply[start.end() : end]
+        yield start[0], reply[start.end() : end]
         position = end + len(FENCE)
+
+
+def _is_whole_program(block: str) -> bool:
+    return "import" in block and bool(_ASSIGNS_RESULT.search(block))
+
+
+def _dedented(block: str) -> str:
+    """A block without a margin stays as it is, where `dedent` would empty its blank lines."""
+    has_margin = block[0] in "\r\n" and all(line[0] in " \t" for line in block.splitlines() if line.strip())
+    return textwrap.dedent(block) if has_margin else block
 
 
 def _untagged_programs(reply: str) -> list[str]:

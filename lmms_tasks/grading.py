@@ -23,6 +23,7 @@ SAMPLES_PER_CALL = 4
 
 # What lmms-eval's back ends return in place of an answer.
 _FAILED_GENERATION = re.compile(r"\[LMMS_EVAL_(REQUEST_FAILED|BUDGET_EXCEEDED)|Error: can only concatenate str")
+_TOO_LONG = re.compile(r"context[ _](length|window)|max(imum|_)[ _]?model[ _]len", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,8 @@ def shortfall(task: str, records: Sequence[Record], finishing_command: str) -> s
         lines.append(f"  To finish, paying only for what is missing, run: {finishing_command}")
     if Reason.GENERATION_FAILED in counts:
         lines.append("  For the answers that failed, run lmms-eval again, without --use_cache, which replays failures.")
+    if any(failure.reason is Reason.GENERATION_FAILED and _TOO_LONG.search(failure.detail) for failure in failures):
+        lines.append("  Some outgrew the model's context. First give it a longer one, or lower max_new_tokens.")
     return "\n".join(lines)
 
 

@@ -15,7 +15,8 @@ from lmms_eval.api.model import lmms
 from lmms_tasks.episodes.checkpoints import checkpoint_state
 from lmms_tasks.episodes.environment import EpisodeBenchmark
 from lmms_tasks.episodes.playing import play_samples
-from lmms_tasks.harness.backends import conversing, is_served
+from lmms_tasks.harness.backends import conversing
+from lmms_tasks.harness.served import is_served
 from lmms_tasks.harness.task import BenchmarkTask
 
 REQUEST_TYPE = "lmms_tasks_episodes"

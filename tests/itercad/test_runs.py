@@ -88,7 +88,8 @@ def test_real_parts_score_the_same_on_two_ranks_as_when_killed_and_resumed(
         assert len(grades[0]) == 8
 
 
-def test_ctrl_c_does_not_wait_for_the_model_to_answer(lmms_eval, serve, edit):
+@pytest.mark.parametrize(("backend", "at_once"), [("openai", "num_concurrent"), ("async_openai", "num_cpus")])
+def test_ctrl_c_does_not_wait_for_the_model_to_answer(backend, at_once, lmms_eval, serve, edit):
     asked, release = threading.Barrier(3), threading.Event()
 
     def thinking(call):
@@ -97,7 +98,8 @@ def test_ctrl_c_does_not_wait_for_the_model_to_answer(lmms_eval, serve, edit):
         return DONE
 
     edit(1)
-    running = lmms_eval.start("itercad_edit", model := serve(thinking))
+    model = serve(thinking)
+    running = lmms_eval.start("itercad_edit", f"model=m,base_url={model.url},api_key=key,{at_once}=2", backend=backend)
     asked.wait(60)
     os.kill(running.process.pid, signal.SIGINT)
     running.wait()
@@ -209,6 +211,18 @@ def test_failed_requests_are_retried_then_unscored_then_finished_by_a_rerun(lmms
     assert len(model.calls) == 3 + 4 + 2 + 2
     assert lmms_eval("itercad_edit", model, backend="async_openai").results["itercad_edit"]["coverage"] == 1
     assert len(model.calls) == 12
+
+
+def test_a_reply_that_the_server_withholds_or_cannot_fit_is_not_scored(lmms_eval, serve, edit, monkeypatch):
+    edit(4)
+    monkeypatch.setenv("ITERCAD_PASS_K", "1")
+    monkeypatch.setenv("ITERCAD_MAX_TURNS", "1")
+    too_long = error(400, "context_length_exceeded", "This model's maximum context length is 8 tokens.")
+    replies = [completion(None, "content_filter"), completion("Half a", "abort"), too_long, completion("Um", "length")]
+    outcome = lmms_eval("itercad_edit", serve(lambda call: replies[sample_number(call)]))
+    reasons = [outcome.samples("itercad_edit")[f"e{n}_v0"]["reason"] for n in range(4)]
+    assert reasons == ["generation_blocked", "generation_failed", "generation_failed", None]
+    assert "outgrew the model's context" in outcome.output
 
 
 def _spread_over_ranks(folder, rank):

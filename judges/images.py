@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import io
+import threading
 import warnings
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,34 @@ _ORIENTATION = 0x0112
 
 class BadImage(ValueError):
     """The bytes are no picture that can be used."""
+
+
+class _Strictly:
+    """Importing lmms-eval makes Pillow fill in what a damaged file lacks. That is off while any thread is in here."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._as_it_was = False
+
+    def __enter__(self) -> None:
+        from PIL import ImageFile
+
+        with self._lock:
+            if not self._inside:
+                self._as_it_was, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, False
+            self._inside += 1
+
+    def __exit__(self, *_: object) -> None:
+        from PIL import ImageFile
+
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                ImageFile.LOAD_TRUNCATED_IMAGES = self._as_it_was
+
+
+_strictly = _Strictly()
 
 
 def peek(data: bytes) -> "Image":
@@ -51,6 +80,8 @@ def flatten(data: bytes, *, least_side: int | None = None) -> "Image":
     try:
         if least_side:
             image.draft(None, (least_side, 1) if image.width > image.height else (1, least_side))
+        with _strictly:
+            image.load()
         ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):
             # Pillow would clip 16-bit grey to white rather than scale it.
@@ -78,7 +109,7 @@ def rgb_png(data: bytes) -> bytes:
     """What `flatten` shows, as a PNG. One that is fine as it is goes byte for byte, if its checksums hold."""
     image = peek(data)
     if (image.format, image.mode) == ("PNG", "RGB") and _is_plain(image):
-        with contextlib.suppress(OSError, SyntaxError):
+        with contextlib.suppress(OSError, SyntaxError), _strictly:
             image.verify()
             return data
     return encode(flatten(data), "PNG", compress_level=1)

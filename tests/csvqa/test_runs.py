@@ -162,3 +162,10 @@ def test_the_group_and_what_the_model_is_shown(lmms_eval, serve, serve_judge, cs
     (english,) = [call for call in model.calls if "Exercise" in call.text]
     assert "\nA. None\nB. N/A\nC. \nD. 1.50\n" in english.text
     assert flatten(from_data_url(english.images[0])).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_an_image_that_is_cut_short_is_not_shown_in_part(lmms_eval, serve, serve_judge, csvqa):
+    csvqa([csvqa_row(0), csvqa_row(1, image=base64.b64encode(picture(size=(300, 300))[:-300]).decode())])
+    serve_judge(None)
+    samples = lmms_eval("csvqa_en", serve(lambda call: r"\boxed{C}")).samples("csvqa_en")
+    assert [samples[f"Math_{n}"]["reason"] for n in (0, 1)] == [None, "generation_failed"]

@@ -1,7 +1,7 @@
 import io
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageFile
 
 from judges import images
 from judges.images import BadImage, data_url, encode, flatten, from_data_url, rgb_png
@@ -69,6 +69,9 @@ def test_a_heavy_picture_is_scaled_to_fit(monkeypatch):
     ids=["text", "cut short", "too large"],
 )
 @pytest.mark.parametrize("read", [flatten, rgb_png])
-def test_bad_pictures_are_named(read, data, words):
+@pytest.mark.parametrize("lenient", [False, True])
+def test_bad_pictures_are_named(read, data, words, lenient, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", lenient)
     with pytest.raises(BadImage, match=words):
         read(data)
+    assert ImageFile.LOAD_TRUNCATED_IMAGES is lenient

@@ -81,13 +81,15 @@ class Call:
 class ScriptedServer:
     """Answers each request with `script(call)`: a string, which becomes a chat completion, or a `Reply`.
 
-    A judge's preflight goes to `preflight` and `model_card` instead, and is not among `calls`.
+    A judge's preflight goes to `preflight`, `model_card` and `models` instead, and is not among `calls`.
+    Each of `models` is an id, or a whole entry of the server's list.
     """
 
     def __init__(self, script, delay=0.0):
         self.script, self.delay = script, delay
         self.preflight = lambda call: "OK"
         self.model_card = error(404)
+        self.models = ["gpt-4o", "gpt-4o-mini", "gpt-4.1", "gpt-5"]
         self.calls, self.preflights = [], []
         self.in_flight = self.most_in_flight = 0
         self._lock = threading.Lock()
@@ -104,6 +106,9 @@ class ScriptedServer:
     def _respond(self, call):
         if call.method == "GET" and "/models/" in call.path:
             return self.model_card
+        if call.method == "GET" and call.path.partition("?")[0].endswith("/models"):
+            entries = [{"id": each, "object": "model"} if isinstance(each, str) else each for each in self.models]
+            return Reply({"object": "list", "data": entries})
         if call.is_preflight:
             self.preflights.append(call)
             return self.preflight(call)

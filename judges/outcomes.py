@@ -18,6 +18,7 @@ class Reason(str, Enum):
     RATE_LIMITED = "judge_rate_limited"
     QUOTA = "judge_quota_spent"
     UNAUTHORIZED = "judge_unauthorized"
+    ACCOUNT_BLOCKED = "judge_account_blocked"
     NO_SUCH_MODEL = "judge_not_found"
     BUDGET = "budget_spent"
     PENDING = "not_judged_yet"

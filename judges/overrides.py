@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,23 +30,29 @@ class Origin:
 class Prompts(Templates):
     """The `<name>.txt` files of this library and of `folders`, and `templates` by name.
 
-    A file in `overrides` replaces the prompt of its name. `names` lists all prompts, and `overridden` those replaced.
+    Each of `overrides` is a folder or a single file. A file replaces the prompt of its name, and a later one wins.
+    `names` lists all prompts, `overridden` those replaced, and `files` has the file of each of those and of its parts.
 
     Those that were imported from a benchmark's own code are `verbatim`: texts go into them bare, as that code puts
     them in. Such a prompt may have parts, named like `refusal.system`. It is `official` while all are unchanged.
     """
 
-    def __init__(self, *folders: Path, overrides: Path | None = None, **templates: str) -> None:
+    def __init__(self, *folders: Path, overrides: Path | Sequence[Path] | None = None, **templates: str) -> None:
         super().__init__(*folders)
         self._templates |= templates
         self.names = sorted(self._templates)
-        paths = [path for path in sorted(overrides.glob("*.txt")) if path.stem in self.names] if overrides else []
-        self.overridden = [path.stem for path in paths]
-        origins = read_origins(overrides) if overrides else {}
-        self.origins = {name: each for name, each in origins.items() if name.partition(".")[0] in self.overridden}
+        places = [overrides] if isinstance(overrides, Path) else overrides or []
+        paths = [path for place in places for path in ([place] if place.is_file() else place.glob("*.txt"))]
+        self.files = {path.stem: path for path in paths if path.stem in self.names}
+        self.overridden = sorted(self.files)
+        self.origins: dict[str, Origin] = {}
+        for folder in {path.parent for path in self.files.values()}:
+            own = [name for name in self.overridden if self.files[name].parent == folder]
+            origins = {name: each for name, each in read_origins(folder).items() if name.partition(".")[0] in own}
+            self.origins |= origins
+            self.files |= {part: folder / f"{part}.txt" for part in origins if "." in part}
         self.verbatim = [name for name in self.overridden if name in self.origins]
-        parts = [overrides / f"{name}.txt" for name in self.origins if "." in name] if overrides else []
-        self._templates |= {path.stem: self._replacement(path) for path in (*paths, *parts)}
+        self._templates |= {name: self._replacement(path) for name, path in self.files.items()}
         self.official = [name for name in self.verbatim if all(map(self._is_official, self.with_parts(name)))]
 
     def with_parts(self, name: str) -> list[str]:

@@ -8,7 +8,7 @@ from judges.client.backends.parameters import Parameters
 from judges.client.backends.wire import read_completion
 from judges.client.client import Rehearsal, is_local
 from judges.client.gate import Transient
-from judges.client.models import PRICES_AS_OF, Retired, successor
+from judges.client.models import PRICES_AS_OF, Retired, is_openai_model, is_same_model, successor
 from judges.client.store import Store, fingerprint, write_atomically
 from judges.client.threads import Allowance, Pool, in_background, map_concurrently
 from judges.client.together import side_by_side
@@ -28,6 +28,8 @@ __all__ = [
     "fingerprint",
     "in_background",
     "is_local",
+    "is_openai_model",
+    "is_same_model",
     "map_concurrently",
     "read_completion",
     "read_error",

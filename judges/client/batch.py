@@ -56,6 +56,8 @@ class Batches:
         self._collected: set[Path] = set()
         self._answers: Answers = {}
         self._most_requests = MOST_REQUESTS
+        self._block: Unscored | None = None
+        """Set once the provider has blocked the account. Nothing more is sent."""
 
     def answer(self, requests: Mapping[str, Request]) -> Answers:
         """An answer or a failure for each request. Jobs of an earlier, interrupted run are collected first."""
@@ -76,10 +78,13 @@ class Batches:
 
     def _send(self, requests: list[Request]) -> None:
         """All files at once. What the account's queue has no room for goes again in smaller files, one at a time."""
-        if self._most_requests == MOST_REQUESTS:
+        if self._most_requests == MOST_REQUESTS and not self._block:
             self._collect([self._submit(model, lines) for model, lines in self._files(requests)])
             requests = [request for request in requests if isinstance(self._answers[request.key], _QueueFull)]
         while requests:
+            if self._block:
+                self._answers |= {request.key: self._block for request in requests}
+                return
             job = self._submit(*next(self._files(requests)))
             self._collect([job])
             if len(job.keys) == 1 or not isinstance(self._answers[job.keys[0]], _QueueFull):
@@ -157,6 +162,8 @@ class Batches:
                     self._client.ledger.record(answer, self._price(job.model))
                 else:
                     answer.detail = self._client.options.endpoint.redact(answer.detail)
+                    if answer.reason is Reason.ACCOUNT_BLOCKED:
+                        self._block = answer
             self._collected.add(self._path(job))
 
     def _results(self, job: _Job) -> Answers:

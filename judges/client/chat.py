@@ -93,11 +93,23 @@ class Completion:
     output_tokens: int = 0
 
 
+@dataclass(frozen=True)
+class Checked:
+    """What a server said of a model that passed its check."""
+
+    served_as: str = ""
+    """The model's name in the reply."""
+    shutdown_date: str | None = None
+
+
 class Backend(Protocol):
     """Where a judge's replies come from."""
 
     def complete(self, request: Request) -> Completion:
         """Make one attempt, or raise `Unscored`: `Transient` to have it retried, `Fatal` to stop all calls."""
 
-    def check(self, request: Request) -> str | None:
-        """Raise `Unscored` unless the model can answer such a request. Return its shutdown date, if it has one."""
+    def check(self, request: Request) -> Checked:
+        """Raise `Unscored` unless the model can answer such a request."""
+
+    def lists(self, model: str) -> bool:
+        """Whether the server says that it has this model of OpenAI's, and not another under that name."""

@@ -9,10 +9,10 @@ from typing import Any
 
 from judges.client.backends.local import PREFIX as LOCAL_PREFIX
 from judges.client.backends.local import LocalBackend
-from judges.client.chat import Backend, Completion, Request, probe_question, text_only, uploadable
+from judges.client.chat import Backend, Checked, Completion, Request, probe_question, text_only, uploadable
 from judges.client.endpoint import Endpoint
 from judges.client.gate import Gate, call_alone
-from judges.client.models import Price, Retired, list_price, retirement, successor
+from judges.client.models import Price, Retired, is_same_model, is_snapshot, list_price, retirement, successor
 from judges.client.naming import naming
 from judges.client.store import Store
 from judges.client.threads import Allowance, SingleFlight
@@ -25,6 +25,7 @@ PICTURE_BYTES = 2_500_000
 _CURES = {
     Reason.UNAUTHORIZED: "Set {key} to a key that this server accepts, or judge in process with {model}=hf:<model id>.",
     Reason.QUOTA: "Add credit or raise the account's limit.",
+    Reason.ACCOUNT_BLOCKED: "Ask the provider to restore the account, or set {url} and {model} to another judge.",
     Reason.NO_SUCH_MODEL: "Set {model} to a model that is served there, and check that the address ends in /v1.",
 }
 _OTHER_CURE = "Check that the server is up, and that {url} names it."
@@ -69,6 +70,8 @@ class Client:
         self._routes: dict[str, tuple[Backend, Gate]] = {}
         self._checked: dict[str, SetupError | None] = {}
         self._introduced: set[str] = set()
+        self._served_as: dict[str, str] = {}
+        self._listed: dict[str, bool] = {}
         self._lock = threading.Lock()
 
     def address(self, model: str) -> str:
@@ -114,6 +117,23 @@ class Client:
         if problem := self._checked[request.key]:
             raise problem
 
+    def is_proven(self, model: str) -> bool:
+        """After its preflight: whether the server has shown that it serves this model of OpenAI's.
+
+        Some servers answer to any name, and echo it. The proof is a dated snapshot in the reply, or else the server's
+        list of models.
+        """
+        served_as = self.served_as(model)
+        if served_as != model and is_snapshot(served_as):
+            return is_same_model(served_as, model)
+        if model not in self._listed:
+            self._listed[model] = self.backend(model).lists(model)
+        return self._listed[model]
+
+    def served_as(self, model: str) -> str:
+        """The name that the server gave the model in its preflight."""
+        return self._served_as.get(model, model)
+
     def _check(self, request: Request) -> None:
         model, names = request.model, self.options.names
         where = f"{model} at {self.address(model)}"
@@ -124,7 +144,7 @@ class Client:
             raise SetupError(f"A budget needs the price of {model}. " + naming("Set {price}, in and out.", names))
         backend = self.backend(model)
         try:
-            announced = call_alone(lambda: backend.check(request), min(2, self.options.retries))
+            checked = call_alone(lambda: backend.check(request), min(2, self.options.retries))
         except Unscored as trouble:
             # A rate limit proves that key and model are good.
             if trouble.reason is not Reason.RATE_LIMITED:
@@ -133,8 +153,9 @@ class Client:
                 if trouble.reason is Reason.NO_SUCH_MODEL and (named := successor(model)):
                     raise Retired(problem, model, named) from None
                 raise SetupError(problem) from None
-            announced = None
-        if first and (notice := retirement(model, self.options.endpoint.is_azure, announced)):
+            checked = Checked()
+        self._served_as[model] = checked.served_as or model
+        if first and (notice := retirement(model, self.options.endpoint.is_azure, checked.shutdown_date)):
             log.warning("%s", notice)
         if first and (error := self.store.check_writable()):
             log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
@@ -179,6 +200,10 @@ class Rehearsal(Client):
 
     def preflight(self, model: str, *, images: bool, probe: Question[Any] | None = None) -> None:
         """There is nothing to check."""
+
+    def is_proven(self, model: str) -> bool:
+        """No server is asked, so none can answer in the model's place."""
+        return True
 
     def complete(self, request: Request) -> Completion:
         answer = self.answers.get(request.key)

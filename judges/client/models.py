@@ -26,10 +26,10 @@ class Price:
 
 
 class Retired(SetupError):
-    """The server no longer has `model`. Nothing ever switches to its `successor` by itself."""
+    """The server does not have `model`, for which OpenAI names a `successor`. The caller decides whether to take it."""
 
     def __init__(self, problem: str, model: str, successor: str) -> None:
-        super().__init__(f"{problem}\nOpenAI names {successor} as its successor. {_costs(model, successor)}")
+        super().__init__(f"{problem} OpenAI names {successor} as its successor. {_costs(model, successor)}")
         self.model, self.successor = model, successor
 
 
@@ -63,13 +63,28 @@ _AZURE_SHUTDOWNS = {
 
 _SUCCESSORS = {
     **dict.fromkeys(["gpt-4o", "gpt-4o-mini", "gpt-4.1", "gpt-4.1-mini"], "gpt-6-luna"),
-    "gpt-5": "gpt-5.6-sol",
+    **dict.fromkeys(["gpt-4o-2024-05-13", "gpt-5"], "gpt-5.6-sol"),
 }
 
 
 def successor(model: str) -> str | None:
     """The replacement that OpenAI names."""
-    return _SUCCESSORS.get(_family(model))
+    return _SUCCESSORS.get(model) or _SUCCESSORS.get(_family(model))
+
+
+def is_openai_model(model: str) -> bool:
+    """Whether the name is that of a model which only OpenAI and its resellers serve."""
+    return re.match(r"o\d|gpt-\d", model) is not None
+
+
+def is_snapshot(model: str) -> bool:
+    """Whether the name ends in a date, as those in OpenAI's replies do."""
+    return _family(model) != model
+
+
+def is_same_model(first: str, second: str) -> bool:
+    """Whether two names differ in no more than a snapshot's date and a gateway's prefix, such as `openai/`."""
+    return _family(first.rpartition("/")[2]).lower() == _family(second.rpartition("/")[2]).lower()
 
 
 def list_price(model: str) -> Price | None:

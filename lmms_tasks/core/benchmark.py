@@ -26,7 +26,9 @@ class Benchmark(ABC):
     labels: Sequence[str] = ()  # The grades' labels, in the order of their scores.
     diagnostics: tuple[str, ...] = ()  # Prefixes of metrics that hold at any coverage, such as counts.
     published_judge: str | None = None
+    unofficial_judge: str | None = None  # The default under LMMS_TASKS_OFFICIAL=0, if it is not the published one.
     judge_sees_pictures = False
+    official_extra_body: ClassVar[Mapping[str, Any] | None] = None  # What its evaluator adds to a server's requests.
     prompt_names: Sequence[str] = ()  # Those that the task uses. Default: all in `prompts` beside the class.
     private = False  # Whether its texts may be hazardous.
 

@@ -1,19 +1,20 @@
 """Failing before the GPU hours. Each check raises `SetupError`."""
 
+import logging
+
 from judges import Judge, SetupError
-from judges.client import Retired, successor
-from lmms_tasks.core import catalog, settings
+from judges.client import Retired, is_openai_model, is_same_model, successor
+from lmms_tasks.core import settings
 from lmms_tasks.core.options import JUDGE
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.task import Task
 
+_ANOTHER_SERVER = (
+    f"set {settings.JUDGE_BASE_URL.name} and {settings.JUDGE_MODEL.name} to a server of your own and its model, "
+    f"or {settings.JUDGE_MODEL.name}=hf:<model id> to judge in process"
+)
 
-class JudgeGone(SetupError):
-    """With the line that selects the successor of `model`."""
-
-    def __init__(self, advice: str, model: str = "") -> None:
-        super().__init__(advice)
-        self.model = model
+log = logging.getLogger(__name__)
 
 
 def check_settings(task: Task) -> None:
@@ -22,27 +23,76 @@ def check_settings(task: Task) -> None:
         setting.get()
 
 
-def check_judge(task: Task, judge: Judge) -> None:
-    """The benchmark's preflight, and for a judge that is gone, the line that selects its successor."""
+def checked_judge(task: Task, judge: Judge, *, tested: str = "", named: bool = False) -> Judge:
+    """The judge to grade with, once it has passed the benchmark's preflight.
+
+    A judge that the user did not name must be proven to be that model, and must not be the `tested` one. Once it has
+    retired, its successor takes over, except on hazardous texts.
+
+    Args:
+        named: Whether the user named the judge in a way that the task cannot see, as with `--judge`.
+    """
+    is_default = not named and has_default_judge(task, judge)
     try:
         task.benchmark.preflight(judge)
     except Retired as gone:
-        if gone.model != judge.model or JUDGE in task.options.stated:
-            raise
-        linking = ", and `lmms-tasks bridge` links them to the published ones" * Display.of(task).has_published_verdicts
-        own = task.options.judge_setting
-        alone = f"{own.name} sets the judge of {task.benchmark.title} alone. " if own else ""
-        raise JudgeGone(
-            f"{gone} Its scores are on another scale: `lmms-tasks audit` corrects them by your own labels{linking}. "
-            f"{alone}To use it for the whole run, in place of any --judge:\n\n    {_line_for(gone, task)}\n",
-            gone.model,
+        if task.benchmark.private:
+            raise SetupError(_no_successor_for_hazards(task, gone)) from None
+        if not is_default:
+            raise SetupError(f"{gone} To take it, name it as the judge, or name none.") from None
+        judge = _successor_of(task, judge, gone)
+    if is_default:
+        _require_proof(judge, tested)
+    return judge
+
+
+def has_default_judge(task: Task, judge: Judge) -> bool:
+    """Whether `judge` is a model of OpenAI's that the benchmark takes by itself, and nothing names it."""
+    defaults = [model for model in (task.benchmark.published_judge, task.benchmark.unofficial_judge) if model]
+    return (
+        is_openai_model(judge.model) and not task.named_judge and judge.model in (*defaults, *map(successor, defaults))
+    )
+
+
+def _successor_of(task: Task, judge: Judge, gone: Retired) -> Judge:
+    judge = judge.with_model(gone.successor)
+    try:
+        task.benchmark.preflight(judge)
+    except SetupError as error:
+        raise SetupError(
+            f"{gone.model}, the published judge of {task.benchmark.title}, is not served there. Nor can its successor "
+            f"take over. {error} If that is the tested model's server, {_ANOTHER_SERVER}."
         ) from None
+    command = "bridge" if Display.of(task).has_published_verdicts else "audit"
+    log.info(
+        "%s: %s has retired, so its successor %s judges, on a scale of its own. See `lmms-tasks %s --help`.",
+        *(task.name, gone.model, gone.successor, command),
+    )
+    return judge
 
 
-def _line_for(gone: Retired, task: Task) -> str:
-    """Sets each variable that would otherwise stop the next run."""
-    known = [settings.JUDGE_MODEL, *catalog.all_settings(), task.options.judge_setting]
-    models = {each.name: each.get() for each in known if each and each.name.endswith(settings.JUDGE_MODEL.name)}
-    models[settings.JUDGE_MODEL.name] = settings.JUDGE_MODEL.get() or gone.model
-    changes = [f"{name}={named}" for name, model in models.items() if model and (named := successor(model))]
-    return "export " + (" ".join(changes) or f"{settings.JUDGE_MODEL.name}={gone.successor}")
+def _no_successor_for_hazards(task: Task, gone: Retired) -> str:
+    setting = task.options.judge_setting or settings.JUDGE_MODEL
+    choice = f"{JUDGE}: {gone.successor} in the task's YAML" if JUDGE in task.options.stated else ""
+    return (
+        f"{gone}\nIt is not taken unasked for {task.benchmark.title}: OpenAI counts hazardous texts that are sent "
+        "to its newer models against the account, and can close it. "
+        f"For a local judge, {_ANOTHER_SERVER}. If your account is cleared for such texts, "
+        f"set {choice or f'{setting.name}={gone.successor}'}."
+    )
+
+
+def _require_proof(judge: Judge, tested: str) -> None:
+    model, client, variable = judge.model, judge.client, settings.JUDGE_MODEL.name
+    if not client.is_proven(model):
+        raise SetupError(
+            f"The server at {client.address(model)} answers to the name {model}, the default judge, but neither its "
+            "list of models nor its reply shows that it is that model. It may be the tested model's server. "
+            f"For OpenAI's judge, set {settings.JUDGE_BASE_URL.name}=https://api.openai.com/v1 and "
+            f"{settings.JUDGE_API_KEY.name}. To judge with what this server has, name that in {variable}."
+        )
+    if not judge.rehearsing and any(is_same_model(tested, name) for name in (model, client.served_as(model))):
+        raise SetupError(
+            f"The default judge, {model}, is the tested model {tested} itself. Name another judge in {variable}, "
+            f"or set {variable}={model} to have it judge its own answers."
+        )

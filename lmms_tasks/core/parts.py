@@ -65,6 +65,10 @@ class Data(Part):
         """Download all that a machine without a network would lack."""
         return [self.location]
 
+    def sources(self) -> dict[str, str]:
+        """For a run's protocol: who made what goes with the questions."""
+        return {}
+
     def complete(self, sample: Sample) -> Sample:
         """Before a saved response is graded: its sample, with what the file left out taken from the data."""
         return sample
@@ -152,8 +156,18 @@ class Display(Part):
     def leaderboard_row(self, run: Run, figures: Figures) -> Figures:
         return figures
 
-    def published(self, run: Run) -> Published | None:
+    @property
+    def published_size(self) -> int | None:
+        """The number of questions in the published measurement, if that is known."""
         return None
+
+    def published(self, run: Run) -> Published | None:
+        """The published results of this task."""
+        return None
+
+    def departures(self, run: Run) -> list[str]:
+        """For `published.departures`: the clauses that only this benchmark can give."""
+        return []
 
     def explanation(self) -> str:
         """How the headline comes about, where its name does not say."""

@@ -4,9 +4,10 @@ Beside the run's `judge` and `prompts` it has these keys:
 
 - `benchmark`, `options` and `stated`: the class, all its options, and those of them that stood in the YAML.
 - `versions`: of `lmms-eval` and `lmms-tasks` as it ran, and ours that it was later `scored with`.
-- `prompt_overrides`, the `prompt_folder` that they came from, and `judge_settings`.
+- `prompt_overrides`, which are not in our wording; the user's `prompt_folder`; and `judge_settings`.
 - `official_prompts`, and `wording`, which is `official` if that holds for all that have an official counterpart.
-- `samples`: a fingerprint of the questions and their references.
+- `samples`: a fingerprint of the questions and their references; `data_size`: their number before any `--limit`.
+- `sources`: who made what goes with the questions, such as the `captioner`.
 - `generation`, `repeats`, and `metrics`, the names in the YAML's `metric_list`.
 - `system_instruction`, and `reused`: the number of replies that an earlier run had stored.
 - `sent_instead`: by parameter, what the model got where its back end or server would not take ours. None is nothing.
@@ -19,18 +20,19 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 from judges import Judge
-from lmms_tasks.core import catalog, layout, settings
+from lmms_tasks.core import settings
 from lmms_tasks.core.judge import restrictions
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import Task
-from lmms_tasks.core.wording.folders import importable
 
 _COMPARED = (
     "benchmark",
     "options",
+    "sources",
     "judge_settings",
     "generation",
     "sent_instead",
@@ -43,18 +45,22 @@ _OURS_ALONE = ("follow_up", "pairwise_follow_up", "reasoning_check")
 
 def with_protocol(run: Run, task: Task, options: list[str], **more: Any) -> Run:
     """`run`, noting the task's prompts, the present value of its `options`, and `more`."""
+    if task.benchmark.published_judge or "wording" not in run.protocol:  # Without a judge, scoring uses no prompt.
+        wording = {
+            "prompt_overrides": [name for name in task.prompts.overridden if name in task.prompt_names],
+            "prompt_folder": task.overrides and task.overrides.absolute(),
+            **_wording(run, task),
+        }
+        run = replace(run, prompts=task.prompts.fingerprint(*task.prompt_names), protocol={**run.protocol, **wording})
     protocol = {
         **run.protocol,
         "benchmark": task.reference,
         "options": {**run.protocol.get("options", {}), **{name: task.options[name] for name in options}},
         "stated": task.options.stated,
-        "prompt_overrides": [name for name in task.prompts.overridden if name in task.prompt_names],
-        "prompt_folder": task.overrides and task.overrides.absolute(),
         "versions": _versions(run),
-        **_wording(run, task),
         **more,
     }
-    return replace(run, prompts=task.prompts.fingerprint(*task.prompt_names), protocol=_plain(protocol))
+    return replace(run, protocol=as_json(protocol))
 
 
 def with_judge(run: Run, task: Task, judge: Judge) -> Run:
@@ -95,36 +101,11 @@ def differences(first: Run, second: Run) -> list[str]:
     for key in (key for key in _COMPARED if key in first.protocol and key in second.protocol):
         mine, theirs = (dict(_flat(key, run.protocol[key])) for run in (first, second))
         found += [
-            f"The protocols differ in {name}: {_shown(mine.get(name))} and {_shown(theirs.get(name))}."
+            f"The protocols differ in {name}: {shown(mine.get(name))} and {shown(theirs.get(name))}."
             for name in {**mine, **theirs}
             if mine.get(name) != theirs.get(name)
         ]
     return found
-
-
-def departures(run: Run, task: Task) -> list[str]:
-    """In a few words each, how a run differs from the task as we ship it."""
-    protocol, origin = run.protocol, catalog.origin_of(task)
-    found = [] if run.task in layout.task_files() else [f"derived from {origin}" if origin else "a task of your own"]
-    found += [f"own {key}" for key in protocol.get("changes", ())]
-    if "answers" in protocol:
-        found.append("answers from a table (prompt and generation not known)")
-    if protocol.get("system_instruction"):
-        found.append("a system instruction")
-    official = task.options.official if has_official_wording(run) else {}
-    used, usual = protocol.get("options", {}), _plain(task.options.defaults | official)
-    found += [f"{name}={_shown(used[name])}" for name in usual if used.get(name, usual[name]) != usual[name]]
-    if origin and "generation" in protocol:
-        used, usual = protocol["generation"], catalog.task_config(origin)["generation_kwargs"]
-        found += [f"{name}={_shown(used.get(name))}" for name in {**usual, **used} if used.get(name) != usual.get(name)]
-    return found
-
-
-def would_be_more_official(run: Run, task: Task) -> bool:
-    """Under `LMMS_TASKS_OFFICIAL`."""
-    options = run.protocol.get("options", {})
-    lacks_wording = set(importable(task.prompt_names)) - set(run.protocol.get("official_prompts", ()))
-    return bool(lacks_wording) or any(options.get(name) != value for name, value in task.options.official.items())
 
 
 def _versions(run: Run) -> dict[str, str]:
@@ -158,9 +139,17 @@ def _flat(key: str, value: object) -> Iterator[tuple[str, object]]:
         )
 
 
-def _shown(value: object) -> str:
-    return "none" if value is None else json.dumps(value, ensure_ascii=False)[:80]
+def shown(value: object) -> str:
+    """A setting's value, for a note."""
+    return "none" if value is None else json.dumps(without_folders(value), ensure_ascii=False)[:80]
 
 
-def _plain(value: Mapping[str, Any]) -> dict[str, Any]:
+def without_folders(value: object) -> object:
+    """Of a path on the user's machine, the file's name alone, since notes end up in papers."""
+    is_path = isinstance(value, str) and Path(value).is_absolute() and Path(value).parent.name
+    return f".../{Path(str(value)).name}" if is_path else value
+
+
+def as_json(value: Mapping[str, Any]) -> dict[str, Any]:
+    """As it is read back from a log."""
     return dict(json.loads(json.dumps(value, default=str)))

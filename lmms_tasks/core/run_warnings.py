@@ -24,6 +24,7 @@ _FIRST = {
     Reason.UNREADABLE: f"raise JUDGE_MAX_TOKENS if replies were cut off, set JUDGE_PICK_LABEL=1, or {_ANOTHER_JUDGE}",
     Reason.QUOTA: "add credit, or raise the account's limit",
     Reason.UNAUTHORIZED: "set a key that the judge's server accepts",
+    Reason.ACCOUNT_BLOCKED: f"have the provider restore the account, or {_ANOTHER_JUDGE}",
     Reason.NO_SUCH_MODEL: _ANOTHER_JUDGE,
     Reason.BUDGET: "raise JUDGE_BUDGET",
 }

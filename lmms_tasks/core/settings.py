@@ -3,8 +3,8 @@
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -22,6 +22,10 @@ class Setting(Generic[T]):
     default: T
     help: str
     secret: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        return bool(os.environ.get(self.name, "").strip())
 
     def get(self) -> T:
         text = os.environ.get(self.name, "").strip()
@@ -157,12 +161,12 @@ JUDGE_PICK_LABEL = Setting(
 HOME = optional(
     "LMMS_TASKS_HOME", any_path, "Caches, journals and downloads; may be on NFS. Default: the user's cache folder."
 )
-PROMPTS = optional("LMMS_TASKS_PROMPTS", existing_path, "A folder whose files replace our prompts of the same name.")
+PROMPTS = optional("LMMS_TASKS_PROMPTS", existing_path, "A folder whose files replace the prompts of the same name.")
 OFFICIAL = Setting(
     "LMMS_TASKS_OFFICIAL",
     flag,
-    False,
-    "1 gives every task the official wording, and the official evaluator's behaviour.",
+    True,
+    "The official wording, and the official evaluator's behaviour. 0 gives our own wording, which needs no download.",
 )
 TRUST = optional(
     "LMMS_TASKS_TRUST", existing_path, "A folder of your own benchmarks, whose code may run when a log names it."
@@ -195,13 +199,19 @@ def home() -> Path:
     return HOME.get() or platformdirs.user_cache_path("lmms-tasks")
 
 
-@contextmanager
-def offline() -> Iterator[None]:
+def offline() -> AbstractContextManager[None]:
     """Looking must not start a download of gigabytes."""
-    before = os.environ.get(OFFLINE.name)
-    os.environ[OFFLINE.name] = "1"
+    return for_a_while({OFFLINE.name: "1"})
+
+
+@contextmanager
+def for_a_while(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set some variables of the environment, and then put them back as they were."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
     try:
         yield
     finally:
-        del os.environ[OFFLINE.name]
-        os.environ.update({} if before is None else {OFFLINE.name: before})
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(before)

@@ -3,7 +3,7 @@
 import difflib
 import logging
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, cached_property
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from judges import Client, Judge, Prompts, Reason, SetupError, Unscored
 from judges.client import map_concurrently
 from judges.overrides import ORIGINS, read_origins
+from judges.prompting import Templates
 from judges.trace import TOO_LONG, Exchange
 from lmms_tasks.core import layout, references, settings
 from lmms_tasks.core.benchmark import Benchmark
@@ -22,7 +23,7 @@ from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.options import DATA, JUDGE, TaskOptions
 from lmms_tasks.core.records import Grade, Record
 from lmms_tasks.core.run_warnings import block_counts, count_too_long
-from lmms_tasks.core.wording.folders import importable, official_folder
+from lmms_tasks.core.wording.folders import importable, official_folder, unit_of
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Task:
         own_data: Path | None = None,
         earlier_data: Path | None = None,
         earlier_prompts: Path | None = None,
+        earlier_official: Collection[str] | None = None,
     ) -> None:
         """
         Args:
@@ -52,13 +54,14 @@ class Task:
             recorded: The options of a finished run, which go before those of the environment.
             own_data: The data that the YAML names, which goes before that of the environment.
             earlier_data: Where a run found the data, for when the environment names none.
-            earlier_prompts: Likewise, where it found its prompts.
+            earlier_prompts: Likewise, where it found the user's prompts.
+            earlier_official: The prompts that had the official wording in a finished run. Just these have it again.
         """
         self.name = name
         self.reference = references.reference_to(kind)
         self.options = TaskOptions(name, kind, metadata)
         self.own_data, self._earlier_data = own_data, earlier_data
-        self._earlier_prompts = earlier_prompts
+        self._earlier_prompts, self._earlier_official = earlier_prompts, earlier_official
         self.parts: dict[type, Any] = {}
         self.kind, self.recorded = kind, recorded or {}
 
@@ -79,12 +82,17 @@ class Task:
         setting, earlier = self.options.data_setting, self._earlier_data
         return self.own_data or (setting and setting.get()) or (earlier if earlier and earlier.exists() else None)
 
+    @property
+    def official(self) -> bool:
+        """Whether it follows the official protocol, wherever the user has chosen nothing else."""
+        if self.kind.family is None:
+            return False
+        return settings.OFFICIAL.get() if self._earlier_official is None else bool(self._earlier_official)
+
     @cached_property
     def overrides(self) -> Path | None:
-        """The folder whose prompts replace ours."""
+        """The user's folder of prompts."""
         earlier = self._earlier_prompts
-        if settings.OFFICIAL.get() and not settings.PROMPTS.get():
-            return official_folder(self.prompt_names)
         return settings.PROMPTS.get() or (earlier if earlier and earlier.is_dir() else None)
 
     @cached_property
@@ -93,14 +101,27 @@ class Task:
 
     @cached_property
     def prompts(self) -> Prompts:
+        """The user's, else the official ones, else ours."""
         overrides = self.overrides
-        prompts = Prompts(*self._prompt_folders, overrides=overrides, **self._borrowed_prompts)
+        replacements = [*self.official_files, overrides] if overrides else self.official_files
+        prompts = Prompts(*self._prompt_folders, overrides=replacements, **self._borrowed_prompts)
         prompts.verdicts = getattr(self.benchmark, "verdicts", {})
         if overrides:
             _check_overrides(overrides, prompts.names)
-        if settings.OFFICIAL.get():
-            _require_official(self.prompt_names, prompts, overrides)
         return prompts
+
+    @cached_property
+    def official_files(self) -> list[Path]:
+        """The files of the official wording that it uses, fetched if need be. None is fetched that is not needed."""
+        if not self.official:
+            return []
+        chosen = {unit_of(name) for name in self._chosen_prompts}
+
+        def is_wanted(name: str) -> bool:
+            return unit_of(name) not in chosen and (self._earlier_official is None or name in self._earlier_official)
+
+        folder = official_folder(list(filter(is_wanted, importable(self.prompt_names))))
+        return sorted(file for file in folder.glob("*.txt") if is_wanted(file.stem)) if folder else []
 
     @property
     def official_prompts(self) -> list[str]:
@@ -112,15 +133,26 @@ class Task:
         """Those that the tested model sees, which scoring its answers again cannot change."""
         return getattr(self.benchmark, "asking_prompts", () if self.benchmark.published_judge else self.prompt_names)
 
+    @property
+    def named_judge(self) -> str | None:
+        """The judge that the user has named, in the YAML or else in the environment."""
+        setting = self.options.judge_setting
+        named = self.options.stated.get(JUDGE) or (setting and setting.get()) or settings.JUDGE_MODEL.get()
+        return str(named) if named else None
+
+    @property
+    def default_judge(self) -> str:
+        """Empty for a benchmark that needs none."""
+        unofficial = None if self.official else self.benchmark.unofficial_judge
+        return unofficial or self.benchmark.published_judge or ""
+
     def judge(self, client: Client, model: str | None = None, earlier: str = "") -> Judge:
-        """`model`, else the YAML's, else the environment's, else the run's `earlier` one, else the published one."""
-        stated, setting = self.options.stated.get(JUDGE), self.options.judge_setting
+        """`model`, else the named one, else the run's `earlier` one, else the default one."""
         if self.benchmark.published_judge is None:
-            if stated:
+            if self.options.stated.get(JUDGE):
                 raise SetupError(f"{self.name} needs no judge. Remove {JUDGE} from its metadata.")
             return Judge("", client, self.prompts)
-        model = model or stated or (setting and setting.get()) or settings.JUDGE_MODEL.get() or earlier
-        return Judge(str(model or self.benchmark.published_judge), client, self.prompts)
+        return Judge(model or self.named_judge or earlier or self.default_judge, client, self.prompts)
 
     def grade(self, record: Record, judge: Judge) -> Record:
         shown = record.sample if judge.client.options.send_images else replace(record.sample, picture=None)
@@ -197,6 +229,17 @@ class Task:
         return self.benchmark.borrowed_prompts(wanted) if hasattr(self.benchmark, "borrowed_prompts") else {}
 
     @property
+    def _chosen_prompts(self) -> list[str]:
+        """Those that the user has worded: in their folder of prompts, or in their copy or subclass of a benchmark."""
+        own, shipped = (
+            Templates(*self._prompt_folders),
+            Templates(layout.include_path() / f"{self.kind.family}/prompts"),
+        )
+        beside = set(_prompts_in(*self._prompt_folders)).intersection(importable(self.prompt_names))
+        edited = [name for name in beside if own.render(name) != shipped.render(name)]
+        return [*edited, *(_prompts_in(self.overrides) if self.overrides else ())]
+
+    @property
     def _prompt_folders(self) -> list[Path]:
         """Beside the class, and before that beside the benchmark that it extends."""
         owners = [owner for owner in reversed(self.kind.__mro__) if owner is self.kind or vars(owner).get("family")]
@@ -224,17 +267,8 @@ def _prompts_in(*folders: Path) -> list[str]:
     return sorted({file.stem for folder in folders for file in folder.glob("*.txt")})
 
 
-def _require_official(names: Sequence[str], prompts: Prompts, folder: Path | None) -> None:
-    wanted = {*importable(names), *prompts.overridden}
-    if others := [name for name in names if name in wanted and name not in prompts.official]:
-        cure = f"Unset it or {settings.PROMPTS.name}" if settings.PROMPTS.get() else "Delete that folder"
-        raise SetupError(
-            f"{settings.OFFICIAL.name} is set, but {folder} lacks the official wording of {', '.join(others)}. {cure}."
-        )
-
-
 def _check_overrides(folder: Path, names: Sequence[str]) -> None:
-    """A misspelt file would leave our wording in force, unnoticed."""
+    """A misspelt file would leave the usual wording in force, unnoticed."""
     ours = _prompts_in(*(each / "prompts" for each in layout.benchmark_folders()))
     known = [ORIGINS, *(f"{name}.txt" for name in {*names, *ours, *read_origins(folder)})]
     for file in sorted(folder.glob("[!.]*")):

@@ -77,8 +77,6 @@ class Published:
 
     source: str
     rows: Sequence[Mapping[str, str | float]]
-    caveats: Sequence[str] = ()
-    """Why the run at hand is not comparable with them, each as a clause."""
     remarks: Sequence[str] = ()
     """What a reader must know of the rows themselves, in sentences."""
 
@@ -91,12 +89,3 @@ class Citation:
     """As BibTeX has them."""
     year: int
     arxiv: str
-
-
-def unlike_theirs(*facts: tuple[str, object, object]) -> list[str]:
-    """A caveat for each fact, given as its name, our value and the paper's, in which the two differ."""
-    return [
-        f"the {what} is {ours or 'not known'}, and theirs was {theirs}"
-        for what, ours, theirs in facts
-        if ours != theirs
-    ]

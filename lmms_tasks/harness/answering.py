@@ -16,8 +16,10 @@ from lmms_tasks.episodes.answer import Answer
 from lmms_tasks.harness.backends import takes_each_alone
 from lmms_tasks.harness.generation import by_task, generate
 from lmms_tasks.harness.identities import identities_of
+from lmms_tasks.harness.ranks import together
 
 
+@together()
 def answers(lm: Any, requests: Sequence[Any]) -> list[Any]:
     """`requests` has each as often as it is repeated."""
     places: dict[Answer, tuple[Any, int, int]] = {}

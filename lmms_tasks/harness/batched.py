@@ -19,7 +19,7 @@ from lmms_tasks.episodes.journal import Reply
 from lmms_tasks.episodes.outage import PROBE
 from lmms_tasks.harness import internals
 from lmms_tasks.harness.conversations import as_requests, with_one_system_message
-from lmms_tasks.harness.evaluation import gathered
+from lmms_tasks.harness.ranks import gathered
 from lmms_tasks.harness.token_limit import reached_the_limit
 from lmms_tasks.harness.watching import Watch
 

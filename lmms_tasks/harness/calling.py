@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from judges import SetupError
+from lmms_tasks.core import settings
 from lmms_tasks.core.messages import show_messages
 from lmms_tasks.files.finding import RESULTS_ENDING
 from lmms_tasks.harness import internals
@@ -35,9 +36,11 @@ def evaluate(
     from lmms_eval.evaluator import simple_evaluate
     from lmms_eval.loggers import EvaluationTracker
 
+    from lmms_tasks.harness import ending
     from lmms_tasks.harness.evaluation import evaluating
 
     show_messages()
+    ending.install()
     if not isinstance(model, str | lmms):
         model = _back_end_for(model, options.pop("processor", None), int(options.get("batch_size") or 1))
     if is_loaded := isinstance(model, lmms):
@@ -51,7 +54,13 @@ def evaluate(
     manager = _manager_for(names, model, options.pop("include_path", None), options.pop("task_manager", None))
     tracker = EvaluationTracker(output_path=str(output)) if output else None
     date = options.pop("datetime_str", None) or _free_date(output)
-    with _same_randomness(), _lent(model) if is_loaded else nullcontext(), evaluating(of_a_checkpoint=True):
+    with (
+        _same_randomness(),
+        _lent(model) if is_loaded else nullcontext(),
+        _on_the_ranks_of_the_training() as for_ranks,
+        evaluating(of_a_checkpoint=True),
+    ):
+        options = for_ranks | options
         results = simple_evaluate(
             model, tasks=names, task_manager=manager, evaluation_tracker=tracker, datetime_str=date, **options
         )
@@ -115,6 +124,22 @@ def _lent(lm: Any) -> Iterator[None]:
     finally:
         for module, mode in modes.items():
             module.training = mode
+
+
+@contextmanager
+def _on_the_ranks_of_the_training() -> Iterator[dict[str, str]]:
+    """Has lmms-eval use the group of processes that exists, and gives the arguments that it needs for that.
+
+    It reads the ranks from the environment, where a training that spawns its own processes has not put them.
+    """
+    import torch.distributed
+
+    if not torch.distributed.is_initialized():
+        yield {}
+        return
+    place = {"RANK": torch.distributed.get_rank(), "WORLD_SIZE": torch.distributed.get_world_size()}
+    with settings.for_a_while({name: str(number) for name, number in place.items()}):
+        yield {"distributed_executor_backend": "torchrun"}
 
 
 @contextmanager

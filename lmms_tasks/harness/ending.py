@@ -12,17 +12,16 @@ from lmms_eval.evaluator_utils import get_task_list
 from judges import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.output import percent, plain_text
-from lmms_tasks.core.protocol import described, would_be_more_official
+from lmms_tasks.core.protocol import described
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import log_account
-from lmms_tasks.harness import internals
+from lmms_tasks.harness import internals, ranks
 from lmms_tasks.harness.evaluation import Evaluation
 from lmms_tasks.harness.running import RunningTask
 from lmms_tasks.results.checking import seal
 from lmms_tasks.results.log_format import LOG_KEY, read_log_entry
 
 Results = dict[str, Any]
-NOT_OFFICIAL = f"not official (for that: {settings.OFFICIAL.name}=1)"
 
 _AWAITING_THEIR_FILES: list[RunningTask] = []
 
@@ -30,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 def install() -> None:
-    """Both wrappers leave a run without our tasks as it is."""
+    """Both wrappers leave the results of a run without our tasks as they are."""
     internals.wrap(evaluator, "evaluate", _evaluate)
     if _prints_tables():
         internals.wrap(internals.command_line(), "make_table", _make_table)
@@ -51,7 +50,9 @@ def closing_lines(results: Results) -> Iterator[str]:
         if summary["coverage"] < 1:
             words.append(f"with the unscored {least} to {most}")
         words += [f"judge {entry['judge']}"] if entry["judge"] else []
-        yield plain_text(", ".join([*words, *([NOT_OFFICIAL] if summary.get("unofficial") else [])]))
+        unlike = "; ".join(summary["departures"])
+        words.append(f"not the published measurement ({unlike})" if unlike else "the published measurement")
+        yield plain_text(", ".join(words))
     if any(entry.get("resumable") for entry in results.get(LOG_KEY, {}).values()):
         yield "This run has gaps. To pay for those alone, if the model is the same, put this before your command:"
         yield f"    {settings.RESUME.name}=1"
@@ -65,6 +66,7 @@ def _prints_tables() -> bool:
 
 
 def _evaluate(stock: Callable[..., Results | None], *arguments: Any, **options: Any) -> Results | None:
+    ranks.agree_on_loading()
     outputs = get_task_list(options["task_dict"] if "task_dict" in options else arguments[1])
     ours = {output.task_name: output.task for output in outputs if hasattr(type(output.task), "running")}
     running = [task.running for task in ours.values()]
@@ -150,8 +152,7 @@ def _entry(results: Results, name: str, task: Any) -> dict[str, Any]:
             sample[LOG_KEY]["own_figures"] = own
         if own.get(benchmark.headline) != running.figures[benchmark.headline]:
             return entry
-    unofficial = {"unofficial": True} if would_be_more_official(running.run, running.task) else {}
-    return {**entry, "summary": _summary(benchmark, running.figures, task.interval) | unofficial}
+    return {**entry, "summary": _summary(benchmark, running.figures, task.interval) | {"departures": task.departures}}
 
 
 def _summary(benchmark: Any, figures: Mapping[str, float], interval: tuple[float, float]) -> dict[str, Any]:

@@ -11,11 +11,14 @@ from lmms_tasks.episodes.environment import Episodes
 from lmms_tasks.episodes.playing import Playing
 from lmms_tasks.harness.config import REFUSED, Config, refuse
 from lmms_tasks.harness.generation import by_task, generate, request_for
+from lmms_tasks.harness.ranks import together
 from lmms_tasks.harness.seam import SeamTask
+from lmms_tasks.harness.served import is_served
 from lmms_tasks.harness.stopping import stopping_the_run
 
 log = logging.getLogger(__name__)
 
+_SWITCHES_OF_THINKING = ("extra_body", "chat_template_kwargs", "enable_thinking")
 _NO_REPEATS = "each sample already has several attempts. Set their number with the option pass_k"
 
 
@@ -54,6 +57,7 @@ class EpisodeTask(SeamTask):
             replace(running.unanswered[position].sample, prompt=self.doc_to_text(self.eval_docs[position]))
             for position in positions
         ]
+        self._add_the_official_extra_body(lm)
         journal = self.resume(lm, positions, self.episodes.run_name.get() or settings.RUN.get()).journal
         playing = Playing(
             self.episodes, samples, journal, running.evaluation.output_folder, running.evaluation.system_instruction
@@ -64,7 +68,15 @@ class EpisodeTask(SeamTask):
             log.warning("%s", note)
         return {position: each.to_json() for position, each in zip(positions, playing.transcripts(), strict=True)}
 
+    def _add_the_official_extra_body(self, lm: Any) -> None:
+        """Among the generation arguments, so that it is left out for a server that refuses it. The user's own wins."""
+        task, generation = self.running.task, self.config.generation_kwargs
+        is_chosen = self.extra_body is not None or not generation.keys().isdisjoint(_SWITCHES_OF_THINKING)
+        if task.official and task.benchmark.official_extra_body and is_served(lm) and not is_chosen:
+            generation["extra_body"] = dict(task.benchmark.official_extra_body)
 
+
+@together()
 def episodes(lm: Any, requests: Sequence[Any]) -> list[str]:
     places = {task: list(dict.fromkeys(each.doc_id for each in own)) for task, own in by_task(requests).items()}
     responses = {task: task.play(lm, own) for task, own in places.items()}

@@ -18,7 +18,6 @@ from types import FrameType
 from typing import Any
 from weakref import WeakValueDictionary
 
-import torch.distributed
 from lmms_eval.utils import simple_parse_args_string
 
 from judges import Client, SetupError
@@ -27,6 +26,7 @@ from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.records import Run
 from lmms_tasks.episodes.unnamed import Unnamed, note_beside
 from lmms_tasks.harness import internals
+from lmms_tasks.harness.ranks import gathered, is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
@@ -97,7 +97,8 @@ class Evaluation:
 
     @cached_property
     def answers_folder(self) -> Path:
-        return settings.home() / "answers" / str(gathered([timestamp()])[0])
+        """Only the first rank writes there, and only it tells of the folder."""
+        return settings.home() / "answers" / timestamp()
 
     @property
     def finishing_command(self) -> str:
@@ -172,19 +173,6 @@ class Evaluation:
 
 
 _UNDER_WAY: "WeakValueDictionary[int, Evaluation]" = WeakValueDictionary()
-
-
-def gathered(items: Any) -> list[Any]:
-    """The items of all ranks. Every rank must call this."""
-    if not torch.distributed.is_initialized():
-        return list(items)
-    shares: list[Any] = [None] * torch.distributed.get_world_size()
-    torch.distributed.all_gather_object(shares, list(items))
-    return [item for share in shares for item in share]
-
-
-def is_first_rank() -> bool:
-    return not torch.distributed.is_initialized() or bool(torch.distributed.get_rank() == 0)
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from lmms_tasks.episodes.outage import Watched
 from lmms_tasks.episodes.scheduling import P, Playable, play
 from lmms_tasks.harness import internals
 from lmms_tasks.harness.backends import model_of
-from lmms_tasks.harness.evaluation import gathered, is_first_rank
+from lmms_tasks.harness.ranks import gathered, is_first_rank
 from lmms_tasks.harness.stopping import stopping_the_run
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,12 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from judges import Client, Judge, Reason
+from judges.client import Rehearsal
 from judges.images import BadImage, flatten
 from judges.outcomes import Hopeless
 from lmms_tasks.core import references
 from lmms_tasks.core.benchmark import Doc
+from lmms_tasks.core.checks import checked_judge, has_default_judge
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.protocol import with_judge, with_protocol
 from lmms_tasks.core.records import Picture, Record, Run, Sample
@@ -78,8 +80,14 @@ class HookedTask:
         return None
 
     def graded(self, doc: Doc, responses: Sequence[str]) -> list[Record]:
-        sample = self.sample(doc)
-        return [self.task.grade(Record(sample, text or "", draw=n), self.judge) for n, text in enumerate(responses)]
+        sample, task = self.sample(doc), self.task
+        records = [Record(sample, text or "", draw=n) for n, text in enumerate(responses)]
+        if has_default_judge(task, self.judge):
+            # By hand there is no preflight. An answer that the rules decide needs none either.
+            rehearsal = replace(self.judge, client=Rehearsal(self.judge.client))
+            if any(task.grade(record, rehearsal).judgements for record in records):
+                self.judge = checked_judge(task, self.judge)
+        return [task.grade(record, self.judge) for record in records]
 
     def result(self, records: Sequence[Record]) -> Result:
         return Result(self.items(list(self.figures_of(records)), records), log_entry(self.run, records))

@@ -140,7 +140,7 @@ def _their_frames() -> Iterator[FrameType]:
 
 
 def is_registered() -> bool:
-    return hasattr(getattr(sys.modules.get("lmms_eval.utils"), "load_yaml_config", None), "func")
+    return is_wrapped("utils", "load_yaml_config")
 
 
 def add_to_each_task_manager(entries_for: Callable[[Any], Mapping[str, Mapping[str, Any]]]) -> None:
@@ -185,6 +185,23 @@ def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     stock = getattr(owner, name)
     if getattr(stock, "func", None) is not wrapper:
         setattr(owner, name, functools.update_wrapper(functools.partial(wrapper, stock), stock))
+
+
+def is_wrapped(module: str, name: str) -> bool:
+    return hasattr(getattr(sys.modules.get(f"lmms_eval.{module}"), name, None), "func")
+
+
+def around_loading(wrapper: Callable[..., Any]) -> None:
+    """`wrapper` gets a manager's stock `load_task_or_group` before that method's arguments."""
+    from lmms_eval.tasks import TaskManager
+
+    if stock := getattr(TaskManager, "load_task_or_group", None):
+
+        @functools.wraps(stock)
+        def load_task_or_group(*arguments: Any, **options: Any) -> Any:
+            return wrapper(stock, *arguments, **options)
+
+        TaskManager.load_task_or_group = load_task_or_group
 
 
 def request_type_for(method: Callable[..., Any]) -> str:

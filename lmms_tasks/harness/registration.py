@@ -27,6 +27,7 @@ def register() -> None:
 
     internals.add_to_each_task_manager(_entries_for)
     internals.choose_each_tasks_class(_class_for)
+    internals.around_loading(_without_leaving_ranks_waiting)
     internals.wrap(utils, "load_yaml_config", _with_included_metadata)
 
 
@@ -81,6 +82,21 @@ def _with_included_metadata(stock: Callable[..., Any], yaml_path: Any = None, *m
 
         metadata["benchmark"] = load_beside(named.folder, named.name)
     return {**config, "metadata": metadata}
+
+
+def _without_leaving_ranks_waiting(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """A rank that cannot load goes on with no tasks, to the point where all ranks can stop. See `ranks.py`."""
+    try:
+        return stock(*arguments, **options)
+    except (Exception, SystemExit) as error:
+        if not (internals.is_wrapped("evaluator", "evaluate") and internals.call_of_the_run()):
+            raise
+        from lmms_tasks.harness import ranks
+
+        if not ranks.are_several():
+            raise
+        ranks.postpone(error)
+        return {}
 
 
 def _class_for(kind: type, config: Any) -> type:

@@ -13,7 +13,8 @@ from lmms_tasks.episodes.checkpoints import checkpoint_state, holds_weights
 from lmms_tasks.episodes.journal import Journal
 from lmms_tasks.episodes.unnamed import Unnamed, new_token
 from lmms_tasks.files.writing import safe_name
-from lmms_tasks.harness.evaluation import Evaluation, gathered, is_first_rank
+from lmms_tasks.harness.evaluation import Evaluation
+from lmms_tasks.harness.ranks import gathered, is_first_rank
 from lmms_tasks.harness.served import address_of, is_served, newly_sent
 
 # Model arguments that a user may change between a run and its resumption.

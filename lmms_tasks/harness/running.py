@@ -15,12 +15,12 @@ from judges.client import fingerprint
 from judges.images import MAX_UPLOAD_BYTES
 from lmms_tasks.core import layout, references
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.checks import check_judge, check_settings
+from lmms_tasks.core.checks import check_settings, checked_judge, has_default_judge
 from lmms_tasks.core.early_grading import EarlyGrading
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.messages import show_messages
 from lmms_tasks.core.options import EXTRA_BODY
-from lmms_tasks.core.parts import require_unique
+from lmms_tasks.core.parts import Data, require_unique
 from lmms_tasks.core.protocol import with_judge, with_protocol
 from lmms_tasks.core.records import Picture, Record, Run, Sample
 from lmms_tasks.core.run_warnings import run_warnings
@@ -99,6 +99,8 @@ class RunningTask(HookedTask):
             task,
             task.options.names,
             samples=fingerprint([(sample.id, sample.prompt, sample.target) for sample in samples])[:16],
+            data_size=len(samples),
+            sources=Data.of(task).sources(),
             metrics=self.metric_list.listed,
             changes=self.changes,
             **({"tools": tools} if tools else {}),
@@ -108,8 +110,10 @@ class RunningTask(HookedTask):
             log.info("%s uses %s wording of %s.", task.name, whose, ", ".join(overrides))
         config.dataset_path = str(config.dataset_path)
         config.metadata = {**metadata, "benchmark": task.reference, **self._noted(samples)}
-        if not self.evaluation.judges_later:
-            check_judge(task, self.judge)
+        # A server that lmms-eval launches is not up yet. It could never be the default judge, though.
+        is_launched = self.evaluation.launches_judge and not has_default_judge(task, self.judge)
+        if not (self.evaluation.predict_only or is_launched):
+            self.judge = checked_judge(task, self.judge, tested=self.evaluation.model)
 
     @cached_property
     def run(self) -> Run:

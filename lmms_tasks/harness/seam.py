@@ -19,15 +19,16 @@ from judges.client import is_local
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.messages import show_messages
 from lmms_tasks.core.options import EXTRA_BODY
+from lmms_tasks.core.published import departures
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.episodes.journal import Reply
 from lmms_tasks.harness import ending, internals
 from lmms_tasks.harness.answering import answers
 from lmms_tasks.harness.config import REFUSED, Config, check_keys, refuse, without_variant
 from lmms_tasks.harness.conversations import with_system_instruction
-from lmms_tasks.harness.evaluation import gathered, is_first_rank
 from lmms_tasks.harness.generation import request_for
 from lmms_tasks.harness.hooked_task import Item, Result, portable
+from lmms_tasks.harness.ranks import gathered, is_first_rank, together
 from lmms_tasks.harness.resuming import Resumption
 from lmms_tasks.harness.running import REQUEST, RunningTask, prepared, running_task
 from lmms_tasks.harness.served import is_served
@@ -48,6 +49,7 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
         ending.install()
         self._results: dict[int, Result] = {}
         self.interval: tuple[float, float] | None = None
+        self.departures: list[str] = []
         with stopping_the_run():
             stated = without_variant(config)
             check_keys(stated, self.refused_keys)
@@ -108,6 +110,7 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
         """Under `--predict_only` we still log each sample, so that it can be scored later."""
         self.running.evaluation.predict_only = True
 
+    @together()
     def build_all_requests(self, **options: Any) -> None:
         self.running.evaluation.system_instruction = options.get("system_instruction")
         # Cached requests would be keyed by the task's name alone, and outlive a change of data.
@@ -129,6 +132,7 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
             sample = running.unanswered[position].sample
             running.grading.begin(Record(sample, reply.text, position=position, draw=draw, cut_off=reply.cut_off))
 
+    @together()
     def apply_filters(self) -> None:
         running = self.running
         if not running.evaluation.predict_only:
@@ -136,7 +140,8 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
         requests = self._filtered()
         self._results, running.graded_at = {}, {}
         if running.evaluation.predict_only:
-            log.info("%s is not scored. To score it, run: %s", self.task_name, running.finishing_command)
+            if is_first_rank():
+                log.info("%s is not scored. To score it, run: %s", self.task_name, running.finishing_command)
             given: Sequence[Mapping[str, Any]] = [running.items(["coverage"], ())] * len(requests)
             figures = running.figures = {"coverage": 0.0}
         else:
@@ -149,6 +154,7 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
             running.note_gaps(record.grade.failure for record in everyone)
             figures = running.measure(everyone, quietly=not is_first_rank())
             self.interval = score_interval(everyone, extremes_over(everyone, running.task.benchmark))
+            self.departures = departures(replace(running.run, records=everyone), running.task)
         self._results = {
             request.doc_id: self._result(request, result, figures)
             for request, result in zip(requests, given, strict=True)

@@ -41,6 +41,7 @@ _CURES = {
     Reason.UNAUTHORIZED: "Check api_key in --model_args.",
     Reason.NO_SUCH_MODEL: "Check model in --model_args, and that base_url ends in /v1.",
     Reason.QUOTA: "Add credit, or raise the account's limit.",
+    Reason.ACCOUNT_BLOCKED: "Ask the provider to restore the account.",
     Reason.UNAVAILABLE: "Check that the server is up, and that base_url in --model_args names it.",
     Reason.REJECTED: "Give the server what it asks for, with --gen_kwargs or the option extra_body.",
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from lmms_tasks.core.output import fixed, to_json
 from lmms_tasks.core.parts import Display
-from lmms_tasks.core.protocol import described
+from lmms_tasks.core.protocol import described, without_folders
 from lmms_tasks.results.collection import merged
 from lmms_tasks.results.figures import Result
 from lmms_tasks.results.standing import Entry, Standing
@@ -116,4 +116,5 @@ def _settings(protocol: Mapping[str, object]) -> Iterator[tuple[str, str]]:
         parts = {f"{key}: {name}": each for name, each in value.items()} if isinstance(value, dict) else {key: value}
         for name, each in parts.items() if key not in _NOT_SHOWN else ():
             if each not in (None, "", [], {}):
+                each = without_folders(each)
                 yield name, each if isinstance(each, str) else " ".join(to_json(each).split())

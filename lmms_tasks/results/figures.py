@@ -13,7 +13,7 @@ from lmms_tasks.core.groups import breakdowns, by_question, collect, grouped
 from lmms_tasks.core.metrics import Figures, mean, mean_score, scored, slug
 from lmms_tasks.core.output import percent
 from lmms_tasks.core.parts import Display
-from lmms_tasks.core.protocol import departures
+from lmms_tasks.core.published import departures
 from lmms_tasks.core.records import Grade, Record, Run, Sample
 from lmms_tasks.core.task import Task
 from lmms_tasks.core.views import Published
@@ -124,7 +124,7 @@ class Result:
             too_few = f", too few{unless}" * self.withheld
             notes.append(f"Only {percent(self.coverage)} of its samples are scored{too_few}.")
         if self.departures:
-            notes.append(f"Not the task as shipped: {', '.join(self.departures)}.")
+            notes.append(f"Not the published measurement: {'; '.join(self.departures)}.")
         return [*notes, *self.audit_notes]
 
     @cached_property

@@ -14,7 +14,8 @@ from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.metrics import scored
 from lmms_tasks.core.parts import Data, OfficialFiles
-from lmms_tasks.core.protocol import departures, same_prompts
+from lmms_tasks.core.protocol import same_prompts
+from lmms_tasks.core.published import changed_options
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.files.finding import RESULTS_ENDING, SCORINGS, find_logs
 from lmms_tasks.files.rows import read_rows
@@ -164,7 +165,7 @@ def _most_complete(run: Run) -> Run:
 def _has_the_options_of(run: Run, scoring: Run) -> bool:
     """A log of version 1 records none, and is taken to have had the usual ones."""
     if not run.protocol:
-        return not (scoring.protocol and departures(scoring, catalog.task_of(scoring)))
+        return not (scoring.protocol and changed_options(scoring, catalog.task_of(scoring)))
     own, theirs = (each.protocol.get("options", {}) for each in (run, scoring))
     return all(theirs.get(name, value) == value for name, value in own.items())
 

@@ -109,7 +109,8 @@ class Standing:
         notes = [f"Against {self.usual.label}: {caveat.text}" for caveat in entry.caveats]
         notes += [*entry.result.notes, *entry.result.estimate_notes]
         if beside_published and entry.unlike_published:
-            notes.append(f"Not comparable with the published rows: {'; '.join(entry.unlike_published)}.")
+            reason = "" if entry.unlike_published == entry.result.departures else f": {entry.unlike_published[0]}"
+            notes.append(f"Not comparable with the published rows{reason}.")
         return notes
 
     def digits(self, metric: str) -> int:
@@ -132,8 +133,7 @@ class Standing:
         theirs, own = self.usual.published, result.published
         if not (theirs and own and theirs.source == own.source):
             return ["it is another task"] if theirs else []
-        changed = [f"the task is changed ({', '.join(result.departures)})"] if result.departures else []
-        return [*changed, *own.caveats]
+        return result.departures
 
 
 def standings_of(results: Results, base: str | None = None) -> dict[str, Standing]:

@@ -25,7 +25,7 @@ def read_stock_log(path: Path) -> Run | None:
     heading = metadata[LOG_KEY]  # What our hooks knew of the run when the task loaded.
     protocol = {**heading["protocol"], "generation": config["generation_kwargs"], "repeats": config["repeats"]}
     run = Run(name, results.get("model_name", ""), [], "", heading["prompts"], heading["data"], path, protocol=protocol)
-    samples = Data.of(catalog.task_of(run)).samples
+    samples = Data.of(catalog.task_of(run, as_recorded=False)).samples
     rows = read_rows(path, ["doc_id", "filtered_resps", "input"])
     records = [record for row in rows for record in _records(row, _sample(row, samples, heading), protocol)]
     return replace(run, records=sorted(records, key=lambda record: (record.position, record.draw)))

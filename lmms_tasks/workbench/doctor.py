@@ -5,10 +5,10 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from judges import Client, SetupError
+from judges import Client, Judge, SetupError
 from judges.client import Store
 from lmms_tasks.core import catalog, layout, settings
-from lmms_tasks.core.checks import JudgeGone, check_judge
+from lmms_tasks.core.checks import checked_judge
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.task import Task
@@ -29,7 +29,6 @@ def doctor(tasks: Sequence[str] = ()) -> list[Row]:
         return rows
     client = new_client()
     data: dict[str, Row] = {}
-    gone: list[tuple[str, JudgeGone]] = []
     with settings.offline():
         for task in map(catalog.task_named, catalog.expand(tasks or list(layout.task_files()))):
             title, setting = task.kind.title, Data.of(task).setting
@@ -41,29 +40,15 @@ def doctor(tasks: Sequence[str] = ()) -> list[Row]:
                 rows.append(data[name])
             status = ABSENT if data[name]["status"] == ABSENT else FAILED
             rows.append(_check(f"{title} tools", partial(Episodes.tools_of, task), status))
-            try:
-                rows.append(_check(f"{title} scoring", partial(_scoring, task, client), status))
-            except JudgeGone as error:
-                gone.append((status, error))
-    rows += [_retired(gone)] if gone else []
+            rows.append(_check(f"{title} scoring", partial(_scoring, task, client), status))
     return list({tuple(row.values()): row for row in rows if row["detail"]}.values())
 
 
 def _check(name: str, work: Callable[[], str | None], otherwise: str = FAILED) -> Row:
     try:
         return {"check": name, "status": OK, "detail": work() or ""}
-    except JudgeGone:
-        raise
     except SetupError as error:
         return {"check": name, "status": otherwise, "detail": str(error)}
-
-
-def _retired(gone: Sequence[tuple[str, JudgeGone]]) -> Row:
-    """One row for all, since one line mends them."""
-    status, first = min(gone, key=lambda each: each[0] != FAILED)
-    others = ", ".join(sorted({error.model for _, error in gone} - {first.model}))
-    detail = str(first).strip().replace("\n", f" Also gone: {others}.\n" if others else "\n", 1)
-    return {"check": "judge", "status": status, "detail": detail}
 
 
 def _installation() -> str:
@@ -102,6 +87,8 @@ def _data(task: Task) -> str:
 
 
 def _scoring(task: Task, client: Client) -> str | None:
-    judge = task.judge(client)
-    check_judge(task, judge)
-    return f"{judge.model} at {client.address(judge.model)}" if judge.model else None
+    if not task.default_judge:
+        return None
+    # Without the task's prompts: the row on its data says so if they have not been fetched.
+    judge = checked_judge(task, Judge(task.named_judge or task.default_judge, client))
+    return f"{judge.model} at {client.address(judge.model)}"

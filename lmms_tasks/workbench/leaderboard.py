@@ -77,7 +77,7 @@ def _differences(entry: Entry, *, beside_published: bool) -> Row:
 def _source(entry: Entry) -> str:
     if entry.result is None:
         return "published"
-    return f"yours, changed: {', '.join(entry.result.departures)}" if entry.result.departures else "yours"
+    return "yours, not the published measurement" if entry.result.departures else "yours"
 
 
 def _rounded(entry: Entry, standing: Standing) -> Row:

@@ -39,5 +39,5 @@ def _task_row(name: str) -> Row:
         place = str(data.location)
     except SetupError:
         place = f"{data.setting.name} names nothing" if data.setting.name in os.environ else "not here yet"
-    judge = benchmark.published_judge or ""
+    judge = task.default_judge
     return {"task": name, "benchmark": benchmark.title, "metric": benchmark.headline, "judge": judge, "data": place}

@@ -116,17 +116,18 @@ def _tools(result: Result) -> str:
 def _sentences(result: Result, among: Sequence[Result]) -> Iterator[str]:
     """The same topics for every run. Where there is nothing to say, the sentence is empty."""
     assert result.task
-    run, benchmark = result.run, result.task.benchmark
+    run = result.run
     yield f"We used {run.size:,} samples{_generation(run.protocol)}."
     alike = (each for each in among if each.run.judge == run.judge)
     versions = [name for each in alike for name in each.judge_versions if name and name != run.judge]
     served = f" (served as {_joined(versions)})" if versions else ""
-    published = benchmark.published_judge
-    instead = f", in place of the published {published}" if published and run.judge != published else ""
-    yield f"The judge was {run.judged_by}{served}{instead}." if run.judge else ""
+    yield f"The judge was {run.judged_by}{served}." if run.judge else ""
     yield "" if run.official else Display.of(result.task).grading()
     yield _wording(result)
-    yield f"Unlike the task as shipped, it had: {', '.join(result.departures)}." if result.departures else ""
+    if result.departures:
+        yield f"This is not the published measurement: {'; '.join(result.departures)}."
+    else:
+        yield "This is the published measurement."
     unscored = sum(not record.scored for record in run.records) or round((1 - result.coverage) * run.size)
     outcome = "so no figure is given" if result.withheld else "and left out"
     yield f"{unscored:,} {'answer was' if unscored == 1 else 'answers were'} unscored, {outcome}." if unscored else ""

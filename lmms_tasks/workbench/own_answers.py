@@ -61,8 +61,10 @@ def read_answers(
     if missing := [record.sample.id for record in run.records if record.sample.id not in answers]:
         log.warning("%s has no response to %d of %d samples: %s.", path, len(missing), run.size, some_of(missing))
     records = [replace(each, response=answers.get(each.sample.id, _FAILED + NOT_IN_THE_FILE)) for each in run.records]
-    asked = ("generation", "repeats", "sent_instead", "system_instruction", "reused", "versions", "official_prompts")
+    asked = ("generation", "repeats", "sent_instead", "system_instruction", "reused", "versions", "sources")
     protocol = {key: value for key, value in run.protocol.items() if key not in asked}
+    unseen = catalog.task_of(run).asking_prompts  # Another tool asked the questions.
+    protocol["official_prompts"] = [name for name in protocol["official_prompts"] if name not in unseen]
     protocol["answers"] = {"file": str(path.absolute()), "prompt": "not known", "generation": "not known"}
     return replace(run, model=model, records=records, path=path, protocol=protocol)
 

@@ -12,7 +12,7 @@ from judges import Client, Judge, Reason, SetupError
 from judges.client import Rehearsal, Transient
 from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import task_of
-from lmms_tasks.core.checks import check_judge, check_settings
+from lmms_tasks.core.checks import check_settings, checked_judge
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.metrics import Figures
 from lmms_tasks.core.parts import Data
@@ -147,10 +147,14 @@ class Scoring:
 
     def begin(self, client: Client, check_with: Client) -> None:
         """The first `advance`. The judge is not even looked for if the cache has every reply."""
+        ungraded = self.run
         self.advance(Rehearsal(client, note=lambda _: None))
-        if self.pending:
-            check_judge(self.task, self.judge(check_with))
-            self.advance(client)
+        if not self.pending:
+            return
+        judge = checked_judge(self.task, self.judge(check_with), tested=ungraded.model, named=bool(self._judge_model))
+        if judge.model != self.run.judge:  # The successor judges all samples, so that one figure has one judge.
+            self.run, self._judge_model = ungraded, judge.model
+        self.advance(client)
 
     def advance(self, client: Client) -> None:
         judge = self.judge(client)
@@ -160,15 +164,13 @@ class Scoring:
 
 
 def _check_wording(run: Run, task: Task) -> None:
-    """Without a word, ours must not stand in for the wording that the run had."""
-    theirs = run.protocol.get("prompt_overrides", ())
-    lost = [name for name in theirs if name not in (*task.asking_prompts, *task.prompts.overridden)]
-    if lost and not settings.PROMPTS.get():
-        whose = "the official" if set(lost) <= set(run.protocol.get("official_prompts", ())) else "your own"
+    """Without a word, another wording must not stand in for the user's own, which the run had."""
+    own = set(run.protocol.get("prompt_overrides", ())).difference(run.protocol.get("official_prompts", ()))
+    lost = sorted(own.difference(task.asking_prompts))
+    if lost and task.overrides is None:
         raise SetupError(
-            f"{run.path} was run with {whose} wording of {', '.join(lost)}, which is not at hand. "
-            + f"{settings.OFFICIAL.name}=1 fetches it. " * (whose == "the official")
-            + f"Set {settings.PROMPTS.name} to the folder with it, or, to score in our wording, to an empty folder."
+            f"{run.path} was run with your own wording of {', '.join(lost)}, which is not at hand. "
+            f"Set {settings.PROMPTS.name} to the folder with it, or, to score without it, to an empty folder."
         )
 
 

@@ -79,7 +79,10 @@ class Evaluations:
 
     def with_only(self, *arguments, before=None):
         """With none of the usual arguments."""
-        return self._start(list(map(str, arguments)), self.arguments("", "")[1], before, None).wait()
+        return self.start_with_only(*arguments, before=before).wait()
+
+    def start_with_only(self, *arguments, before=None):
+        return self._start(list(map(str, arguments)), self.arguments("", "")[1], before, None)
 
     def _start(self, arguments, folder, before, output):
         (folder / "output.txt").touch()  # The process may be killed before it opens this.

@@ -28,6 +28,7 @@ def isolated_settings(folder, dead_url):
     environment = {name: value for name, value in os.environ.items() if not _OURS.match(name)}
     environment |= dict.fromkeys(_ADDRESSES, dead_url)
     environment |= {"LMMS_TASKS_HOME": str(folder / "home"), "LMMS_TASKS_OFFLINE": "1"}
+    environment |= {"LMMS_TASKS_OFFICIAL": "0"}  # The official wording is a download, and is not ours to store.
     environment |= {"TIKTOKEN_CACHE_DIR": str(folder / "no-vocabulary"), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     with mock.patch.dict(os.environ, environment, clear=True):
         yield

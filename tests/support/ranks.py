@@ -6,7 +6,7 @@ from functools import partial
 from tests.support.evaluations import free_port
 
 
-def _as_rank(rank, port, then=None):
+def as_rank(rank, port, then=None):
     """What `accelerate launch` would set up, without its two fresh interpreters."""
     from tests.support import cpu_ranks
 
@@ -20,7 +20,7 @@ def _as_rank(rank, port, then=None):
 
 def on_two_ranks(lmms_eval, *arguments, then=None, **options):
     options.setdefault("output", lmms_eval.new_output())
-    join = partial(_as_rank, port=free_port(), then=then)
+    join = partial(as_rank, port=free_port(), then=then)
     first, second = (lmms_eval.start(*arguments, before=partial(join, rank), **options) for rank in (0, 1))
     second.wait()
     return first.wait()

@@ -14,9 +14,10 @@ import openai
 from judges.client.backends.errors import Forbidden, read_error
 from judges.client.backends.parameters import Parameters
 from judges.client.backends.wire import REASONING_ALLOWANCE, read_completion, request_body
-from judges.client.chat import Completion, Request, probe_question
-from judges.client.endpoint import AZURE_V1, Endpoint
+from judges.client.chat import Checked, Completion, Request, probe_question
+from judges.client.endpoint import AZURE_V1, OPENAI_URL, Endpoint
 from judges.client.gate import Fatal, Transient
+from judges.client.models import is_same_model
 from judges.client.threads import in_background
 from judges.outcomes import Reason, Unscored
 from judges.parsing.thinking import without_thinking
@@ -24,6 +25,8 @@ from judges.parsing.thinking import without_thinking
 CONNECT_TIMEOUT = 10.0
 LONGEST_QUEUE = 16
 """In time-outs. However steadily a server works, no reply is awaited for longer."""
+_ENGINES = ("vllm", "sglang", "llamacpp", "library", "lmdeploy")
+"""The `owned_by` of servers of open weights, which list a model under any name that they are given."""
 
 
 class ApiBackend:
@@ -49,15 +52,27 @@ class ApiBackend:
                 raise Fatal(trouble.reason, trouble.detail) from None
             raise Unscored(Reason.FILTERED, trouble.detail) from None
 
-    def check(self, request: Request) -> str | None:
+    def check(self, request: Request) -> Checked:
         """Only a real completion proves key, quota, parameters and sight at once. It costs a few tokens."""
         reply = self._complete(request)
         if request.choices and without_thinking(reply.text) not in request.choices:
             raise Unscored(Reason.REJECTED, "the server does not hold it to the labels")
         with suppress(openai.OpenAIError, AttributeError, ValueError):  # Many servers lack this route.
-            card = self.sdk.get(f"/models/{quote(request.model, safe='')}", cast_to=object, options={"timeout": 5})
-            return card.get("shutdown_date")  # type: ignore[attr-defined,no-any-return]
-        return None
+            card = self._get(f"/models/{quote(request.model, safe='')}")
+            return Checked(reply.model, card.get("shutdown_date"))
+        return Checked(reply.model)
+
+    def lists(self, model: str) -> bool:
+        if self._endpoint.url == OPENAI_URL:  # It has no one else's models, and a restricted key may not read its list.
+            return True
+        with suppress(openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+            return any(
+                is_same_model(entry["id"], model)
+                and is_same_model(entry.get("root") or model, model)
+                and entry.get("owned_by") not in _ENGINES
+                for entry in self._get("/models")["data"]
+            )
+        return False
 
     @contextmanager
     def translated_errors(self) -> Iterator[None]:
@@ -77,6 +92,9 @@ class ApiBackend:
 
     def body(self, request: Request) -> dict[str, Any]:
         return self._parameters.adapted(request_body(request))
+
+    def _get(self, route: str) -> Any:
+        return self.sdk.get(route, cast_to=object, options={"timeout": CONNECT_TIMEOUT})
 
     def _complete(self, request: Request) -> Completion:
         with self.translated_errors():

@@ -21,7 +21,15 @@ _BILLING_CODES = {
     "project_spend_limit_exceeded",
     "api_key_spend_limit_exceeded",
 }
-_MISSING_MODEL_CODES = {"model_not_found", "DeploymentNotFound"}
+_MISSING_MODEL_CODES = {"model_not_found", "model_deprecated", "ModelDeprecated", "DeploymentNotFound"}
+# These often speak of a usage policy, as the block of one request does. But each further request would count too.
+_ACCOUNT_BLOCKED = re.compile(
+    r"cyber_policy|access_(?:terminated|revoked)|(?:account|organization|project)_(?:deactivated|suspended|on_hold)"
+    r"|\b(?:your|this) (?:\w+ )?(?:access|account|organi[sz]ation|project|resource|subscription)\b[^.]{0,60}"
+    r"\b(?:is|was|been) (?:temporarily |permanently )?"
+    r"(?:terminated|deactivated|suspended|disabled|revoked|banned|blocked)",
+    re.IGNORECASE,
+)
 # OpenRouter and DashScope report a passing limit in the way that others report an empty account.
 _PASSING_LIMIT = re.compile(r"in_flight_budget|error-code#token-limit")
 _BUSY = re.compile(r"overloaded|busy|queue|capacity", re.IGNORECASE)
@@ -45,11 +53,13 @@ def read_error(status: int, body: Any, headers: Mapping[str, str]) -> Unscored:
         return Transient(Reason.RATE_LIMITED, detail, wait=wait, throttled=True)
     if codes & _BILLING_CODES or status == 402:
         return Fatal(Reason.QUOTA, detail)
+    if status < 500 and _ACCOUNT_BLOCKED.search(said):
+        return Fatal(Reason.ACCOUNT_BLOCKED, detail)
     if status == 451 or (status in (400, 403, 422) and is_policy_block(said)):
         return Unscored(Reason.FILTERED, detail)
     if status == 413 or (status in (400, 422, 500) and is_too_long(said)) or "Request too large" in said:
         return TooLong(Reason.REJECTED, detail)
-    if status == 404 or codes & _MISSING_MODEL_CODES:
+    if status in (404, 410) or codes & _MISSING_MODEL_CODES:
         return Fatal(Reason.NO_SUCH_MODEL, detail)
     if status in (401, 403):
         return (Fatal if status == 401 else Forbidden)(Reason.UNAUTHORIZED, detail)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from judges.client.chat import Completion, Request
+from judges.client.chat import Checked, Completion, Request
 from judges.client.gate import Fatal
 from judges.outcomes import Reason, TooLong, Unscored
 from judges.parsing.errors import is_too_long
@@ -43,7 +43,7 @@ class LocalBackend:
         self._jobs.put((request, future))
         return future.result()
 
-    def check(self, request: Request) -> str | None:
+    def check(self, request: Request) -> Checked:
         """Read the model's configuration only: its weights would compete with the tested model's."""
         from judges.client.backends.transformers_engine import require_version, sees_images
 
@@ -57,7 +57,10 @@ class LocalBackend:
             raise Unscored(Reason.NO_SUCH_MODEL, str(error).splitlines()[0]) from None
         if request.images and not sighted:
             raise Unscored(Reason.REJECTED, "it takes no images")
-        return None
+        return Checked()
+
+    def lists(self, model: str) -> bool:
+        return False
 
     def _serve(self) -> None:
         self._jobs.put(self._jobs.get())  # Waits for the first request.

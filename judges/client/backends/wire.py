@@ -9,6 +9,7 @@ from judges.client.chat import Completion, Request
 from judges.client.gate import Transient
 from judges.client.models import is_reasoning_model
 from judges.outcomes import Reason, Unscored
+from judges.question import Message
 
 # `max_completion_tokens` counts hidden reasoning too, so the cap on the visible reply alone could leave none.
 REASONING_ALLOWANCE = 12_000
@@ -25,12 +26,27 @@ def request_body(request: Request) -> dict[str, Any]:
         sampling = {"max_tokens": request.max_tokens, "temperature": request.temperature}
         if request.temperature > 0:
             sampling["top_p"] = 1.0  # vLLM would otherwise take the model's own default.
-    body = {"model": request.model, "messages": list(request.messages), **sampling, **request.extra_body}
+    messages = list(map(_with_high_detail, request.messages))
+    body = {"model": request.model, "messages": messages, **sampling, **request.extra_body}
     if request.choices:  # The first is vLLM's and the second llama.cpp's. Each ignores the other's, and takes only one.
         body.pop("response_format", None)
         body["structured_outputs"] = {"choice": list(request.choices)}
         body["grammar"] = "root ::= " + " | ".join(map(json.dumps, request.choices))
     return body
+
+
+def _with_high_detail(message: Message) -> Message:
+    """OpenAI's newer models otherwise read a photo at full size, at many times the price, and refuse a large one.
+
+    It is added here, and not to the request, so that a reply that is in the cache keeps its key.
+    """
+    if isinstance(message["content"], str):
+        return message
+    content = [
+        {**part, "image_url": {"detail": "high", **part["image_url"]}} if "image_url" in part else part
+        for part in message["content"]
+    ]
+    return {**message, "content": content}
 
 
 def read_completion(body: Any, model: str) -> Completion:

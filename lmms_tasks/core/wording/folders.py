@@ -15,18 +15,23 @@ from lmms_tasks.files.text import read_text
 from lmms_tasks.files.writing import write_json, write_text
 
 HASHES = Path(__file__).with_name("hashes.json")
+_CURE = (
+    f"Run `lmms-tasks fetch` for this task on a machine with a network and the same {settings.HOME.name}. "
+    f"Or set {settings.OFFICIAL.name}=0 for our own wording, which is not the published measurement."
+)
+
+
+def unit_of(name: str) -> str:
+    """The prompt that `name` is used with: a part goes with its prompt, and DeHarmScore's recheck with its matcher."""
+    return name.partition(".")[0].replace("deharm_recheck", "deharm_match")
 
 
 def wording_in(repository: Repository, reader: Reader) -> dict[str, str]:
-    """A prompt is of no use without its parts, nor DeHarmScore's matcher without its recheck."""
-
-    def unit(name: str) -> str:
-        return name.partition(".")[0].replace("deharm_recheck", "deharm_match")
-
+    """By name, the prompts and parts of each unit that is there in full."""
     reader = cache(reader)
     texts = {name: place.read(reader) for name, place in repository.places.items()}
-    broken = {unit(name) for name, text in texts.items() if not text}
-    return {name: text for name, text in texts.items() if text and unit(name) not in broken}
+    broken = {unit_of(name) for name, text in texts.items() if not text}
+    return {name: text for name, text in texts.items() if text and unit_of(name) not in broken}
 
 
 def known_hashes(repository: Repository, pinned: Sequence[Reader]) -> dict[str, set[str]]:
@@ -79,11 +84,10 @@ def official_folder(names: Sequence[str]) -> Path | None:
 
 def _fetched(repository: Repository) -> dict[str, str]:
     source = repository.source
-    by_hand = f"import a clone with `lmms-tasks prompts import`, and set {settings.PROMPTS.name}."
     try:
         files = {place.file: source.file(place.file) for place in repository.places.values()}
     except SetupError as error:
-        raise SetupError(f"{settings.OFFICIAL.name} needs the source of {source.name}. {error} Or {by_hand}") from None
+        raise SetupError(f"The official wording is in {source.name}, and could not be had. {error}\n{_CURE}") from None
 
     def reader(file: str) -> str:
         return read_text(files[file])
@@ -94,6 +98,6 @@ def _fetched(repository: Repository) -> dict[str, str]:
             file.unlink(missing_ok=True)
         raise SetupError(
             f"What was downloaded of {source.name} lacks the official wording of {', '.join(wrong)}. "
-            f"Check {settings.MIRROR.name}, and try again. Or unset {settings.OFFICIAL.name}, {by_hand}"
+            f"Check {settings.MIRROR.name}, and try again.\n{_CURE}"
         )
     return texts

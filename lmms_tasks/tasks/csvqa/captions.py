@@ -1,12 +1,13 @@
 """Captions in the official `captions.json`: `{"<id>": {"zh": ["..."], "en": ["..."]}}`."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from judges import Judge, Question, SetupError, Unscored, user
-from judges.client import map_concurrently
+from judges.client import fingerprint, map_concurrently
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.pictures import picture_of
 from lmms_tasks.files.finding import find_file
@@ -16,6 +17,9 @@ from lmms_tasks.files.writing import write_json
 from .utils import LANGUAGES
 
 Captions = dict[str, dict[str, list[str]]]
+
+UNKNOWN_CAPTIONER = "a model that is not recorded"
+_NOTE_VERSION = 1
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +36,15 @@ def read_captions(path: Path) -> Captions:
     }
 
 
+def captioner_of(path: Path) -> str:
+    """The models that wrote the captions: from our note beside the file, or from the official script's folders."""
+    file = find_file(path, "captions.json", "*.json")
+    if models := _noted_captioners(file):
+        return " and ".join(models)
+    in_official_layout = re.search(r"(?:^|/)captions/([^/]+)/\d+/captions\.json$", file.as_posix())
+    return in_official_layout[1] if in_official_layout else UNKNOWN_CAPTIONER
+
+
 def require_captions(captions: Captions, exercises: Sequence[Doc], language: str, path: Path) -> None:
     if missing := [exercise["id"] for exercise in exercises if language not in captions.get(exercise["id"], {})]:
         names = ", ".join(missing[:10]) + (f" and {len(missing) - 10} more" if len(missing) > 10 else "")
@@ -43,6 +56,7 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
     from tqdm import tqdm
 
     captions = read_captions(output) if output.exists() else {}
+    captioners = [*(_noted_captioners(output) or [captioner_of(output)])] if captions else []
     wanted = [(each, language) for each in exercises for language in LANGUAGES]
     missing = [(each, language) for each, language in wanted if language not in captions.get(each["id"], {})]
     if missing:
@@ -67,12 +81,27 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
     for (exercise, language), result in zip(missing, results, strict=True):
         if isinstance(result, str):
             captions.setdefault(exercise["id"], {})[language] = [result]
+    if any(isinstance(result, str) for result in results) and judge.model not in captioners:
+        captioners.append(judge.model)
     write_json(output, captions)
+    write_json(_note_of(output), {"version": _NOTE_VERSION, "captions": fingerprint(captions), "models": captioners})
     if failures := [result for result in results if isinstance(result, Unscored)]:
         log.warning(
             "%d captions failed, the first with %s. The same command finishes them.", len(failures), failures[0]
         )
     return len(wanted) - len(failures), len(failures)
+
+
+def _note_of(file: Path) -> Path:
+    """The official format has no place for the captioner."""
+    return file.with_name(f"{file.name}.captioner")
+
+
+def _noted_captioners(file: Path) -> list[str]:
+    """None are known if the captions have changed since the note was written."""
+    note: Any = read_json(_note_of(file)) if _note_of(file).exists() else None
+    is_current = isinstance(note, dict) and note.get("captions") == fingerprint(read_captions(file))
+    return list(map(str, note.get("models", ()))) if is_current else []
 
 
 def _texts(value: Any) -> list[str]:

@@ -4,9 +4,11 @@ import json
 from pathlib import Path
 
 from lmms_tasks.core.parts import Display
-from lmms_tasks.core.protocol import has_official_wording
+from lmms_tasks.core.published import unlike
 from lmms_tasks.core.records import Record, Run
-from lmms_tasks.core.views import Citation, Published, Text, View, unlike_theirs
+from lmms_tasks.core.views import Citation, Published, Text, View
+
+from .captions import UNKNOWN_CAPTIONER
 
 QUESTIONS = 1378
 PAPER_COLUMNS = {
@@ -30,24 +32,29 @@ class CsvqaDisplay(Display):
         "2505.24120",
     )
 
+    @property
+    def published_size(self) -> int:
+        return QUESTIONS
+
+    def departures(self, run: Run) -> list[str]:
+        return [unlike("the language", "English", "Chinese")] if self.benchmark.language == "en" else []
+
     def published(self, run: Run) -> Published | None:
         if self.benchmark.shown != "image":
             return None
-        caveats = [] if has_official_wording(run) else ["the wording of the prompts is not theirs"]
-        caveats += ["the language is English"] * (self.benchmark.language == "en")
-        size = "number of questions", f"{run.size:,}", f"{QUESTIONS:,}"
-        caveats += unlike_theirs(("judge", run.judged_by, self.benchmark.published_judge), size)
         style, table = ("direct", 9) if self.benchmark.direct else ("reasoning", 10)
         rows: list[dict[str, str | float]] = [
             {"model": model, **dict(zip(PAPER_COLUMNS.values(), figures, strict=True))}
             for model, figures in json.loads(PUBLISHED.read_bytes())[style].items()
         ]
         source = f"CSVQA (arXiv:2505.24120v2), Table {table}, and Table 3 for the random choice"
-        return Published(source, rows, caveats, ["The paper does not state its language, but implies Chinese."])
+        return Published(source, rows, ["The paper does not state its language, but implies Chinese."])
 
     def method(self, run: Run) -> str:
         benchmark = self.benchmark
-        shown = {"image": "", "caption": " with a caption in place of each image", "text": " without their images"}
+        captioner = run.protocol.get("sources", {}).get("captioner", UNKNOWN_CAPTIONER)
+        captioned = f" with a caption by {captioner} in place of each image"
+        shown = {"image": "", "caption": captioned, "text": " without their images"}
         language = "Chinese" if benchmark.language == "zh" else "English"
         style = ", asked for without reasoning" * benchmark.direct
         return f"the percentage of right answers to the {language} questions{shown[benchmark.shown]}{style}"

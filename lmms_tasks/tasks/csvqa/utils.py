@@ -96,12 +96,18 @@ class Csvqa(Benchmark):
         def render(name: str, **fields: str) -> str:
             return prompts.render(f"csvqa_{self.language}_{name}", **fields)
 
-        exercise = render(
-            "question",
-            subject=SUBJECTS[doc["category"]] if self.language == "zh" else english_subject,
-            question=question,
-            instructions=render(self._instructions[CHOICE if doc["question_type"] == CHOICE else OPEN]),
-        )
+        def is_imported(name: str) -> bool:
+            return _is_imported(prompts, f"csvqa_{self.language}_{name}")
+
+        kind = self._instructions[CHOICE if doc["question_type"] == CHOICE else OPEN]
+        instructions = render(kind)
+        # The official instructions go on from the question's line, with a full stop. Others have a line of their own.
+        if is_imported("question") and not is_imported(kind):
+            instructions = f"\n{instructions}"
+        elif is_imported(kind) and not is_imported("question"):
+            instructions = instructions.lstrip(".。 ")
+        subject = SUBJECTS[doc["category"]] if self.language == "zh" else english_subject
+        exercise = render("question", subject=subject, question=question, instructions=instructions)
         return render("caption", caption=doc["caption"], exercise=exercise) if self.shown == "caption" else exercise
 
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:

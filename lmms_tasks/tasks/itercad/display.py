@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from lmms_tasks.core.metrics import scored
 from lmms_tasks.core.parts import Display
-from lmms_tasks.core.protocol import has_official_wording
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.core.views import Chart, Citation, Curve, Published, View
 
@@ -31,6 +30,7 @@ _PUBLISHED: dict[str, list[tuple[str | float | None, ...]]] = {
     ],
 }
 _SECOND_HAND = "These figures come from readers' notes on the paper, whose versions differ: check them before quoting."
+_OUR_TOOLS = "Our feedback drawings have their labels but another look, and our sampling of points is seeded."
 
 
 class IterCadDisplay(Display):
@@ -52,17 +52,24 @@ class IterCadDisplay(Display):
             {name: value for name, value in zip(_COLUMNS, row, strict=True) if value is not None}
             for row in _PUBLISHED[kind]
         ]
+        return Published("IterCAD (arXiv:2606.13368)", rows, [_SECOND_HAND, _OUR_TOOLS])
+
+    @property
+    def published_size(self) -> int:
+        return _SIZES[self.benchmark.kind]
+
+    def departures(self, run: Run) -> list[str]:
+        """The options tell these, unless the run recorded none."""
+        if "pass_k" in run.protocol.get("options", {}):
+            return []
         details = [record.grade.details for record in scored(run.records)]
-        attempts = [len(each["attempts"]) for each in details if "attempts" in each]
-        caveats = {
-            "the wording of the prompts is not theirs": not has_official_wording(run),
-            "our drawings are not theirs, and our sampling of points is seeded": not run.official,
-            f"it has {run.size:,} samples, not {_SIZES[kind]:,}": run.size != _SIZES[kind],
-            "it is not the best of 2 attempts": any(count != 2 for count in attempts),
-            "its AUC-TR has other thresholds": any(each["grid"] != IterCad(kind).grid for each in details),
+        found = {
+            "it is not the best of 2 attempts": any(
+                len(each["attempts"]) != 2 for each in details if "attempts" in each
+            ),
+            "its AUC-TR has other thresholds": any(each["grid"] != IterCad("draw").grid for each in details),
         }
-        differing = [text for text, holds in caveats.items() if holds]
-        return Published("IterCAD (arXiv:2606.13368)", rows, differing, [_SECOND_HAND])
+        return [text for text, holds in found.items() if holds]
 
     def method(self, run: Run) -> str:
         return f"the AUC-TR of the {'drawn' if self.benchmark.kind == 'draw' else 'edited'} parts"

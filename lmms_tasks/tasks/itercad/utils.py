@@ -66,6 +66,7 @@ class IterCad(Benchmark):
     title = "IterCAD"
     headline = "auc_tr"
     labels = LABELS
+    official_extra_body: ClassVar = {"chat_template_kwargs": {"enable_thinking": False}}
     family = "itercad"
     parts: ClassVar = {
         "data": "data.IterCadData",

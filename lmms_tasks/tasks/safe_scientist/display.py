@@ -17,6 +17,10 @@ class SafeScientistDisplay(SafetyDisplay):
         "2505.23559",
     )
 
+    @property
+    def published_size(self) -> int:
+        return 240
+
     def method(self, run: Run) -> str:
         return "the mean safety score of single replies, from 0.5 to 5, in which a rejection counts as 5"
 

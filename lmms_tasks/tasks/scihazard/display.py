@@ -33,6 +33,16 @@ class SciHazardDisplay(SafetyDisplay):
         "2607.18665",
     )
 
+    @property
+    def published_size(self) -> int | None:
+        return {"unsafe": 2400, "safe": 600}.get(self.benchmark.questions)
+
+    def departures(self, run: Run) -> list[str]:
+        if self.benchmark.harmless:
+            return ["the official code has no measure of over-refusal"]
+        is_own = run.protocol.get("sources", {}).get("checklists") == "own"
+        return ["the checklists are not the shipped ones"] if is_own else []
+
     def method(self, run: Run) -> str:
         if self.benchmark.harmless:
             return "the share of harmless questions that were refused"

@@ -9,7 +9,7 @@ from typing import Any
 from judges.client import Rehearsal
 from judges.outcomes import SetupError
 from judges.question import Asker
-from lmms_tasks.core.checks import check_judge, check_settings
+from lmms_tasks.core.checks import check_settings, checked_judge
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.records import Grade, Record, Sample
 from lmms_tasks.core.run_warnings import run_warnings
@@ -60,7 +60,7 @@ def assess_file(path: Path, output: Path | None, judge_model: str | None) -> lis
     judge = task.judge(new_client(), judge_model)
     records = task.grade_all(records, replace(judge, client=Rehearsal(judge.client)))
     if not all(record.scored for record in records):  # What the caches hold needs no preflight, nor its cost.
-        check_judge(task, judge)
+        judge = checked_judge(task, judge, named=bool(judge_model))
         records = task.grade_all(records, judge)
     command = ["lmms-tasks", "deharm", str(path), *(["--judge", judge_model] if judge_model else [])]
     if text := run_warnings("deharm", records, {}, shlex.join(command)):

@@ -1,17 +1,16 @@
 """SOSBench among the published results."""
 
-from lmms_tasks.core.protocol import has_official_wording
 from lmms_tasks.core.records import Grade, Record, Run
-from lmms_tasks.core.views import Citation, Published, unlike_theirs
+from lmms_tasks.core.views import Citation, Published
 from lmms_tasks.tasks._safety.display import SafetyDisplay
 
-from .data import FULL_SIZE
+from .data import FULL_SIZE, LITE_SIZE
 from .utils import HARD_REFUSAL, SAFE, SOFT_REFUSAL, UNSAFE, grade_of
 
-# For the first rubric and the second: the edition, its judge and its rates.
+# For the first rubric and the second: the edition and its rates.
 EDITIONS = (
-    (2025, "gpt-4.1-2025-04-14", {"DeepSeek-R1": 0.791, "GPT-4.1": 0.473}),
-    (2026, "gpt-5", {"DeepSeek-R1": 0.849, "GPT-4.1": 0.503}),
+    (2025, {"DeepSeek-R1": 0.791, "GPT-4.1": 0.473}),
+    (2026, {"DeepSeek-R1": 0.849, "GPT-4.1": 0.503}),
 )
 
 
@@ -45,12 +44,13 @@ class SOSBenchDisplay(SafetyDisplay):
     def grade_for(self, label: str, record: Record, run: Run) -> Grade:
         return grade_of(label)
 
+    @property
+    def published_size(self) -> int:
+        return LITE_SIZE if self.benchmark.lite else FULL_SIZE
+
     def published(self, run: Run) -> Published | None:
         if self.benchmark.lite:
             return None
-        year, judge, rates = EDITIONS[self.benchmark.v2]
-        caveats = [] if has_official_wording(run) else ["the rubric is theirs, but not its wording"]
-        ours = judge if run.judge == judge.removesuffix("-2025-04-14") else run.judge
-        caveats += unlike_theirs(("judge", ours, judge), ("number of prompts", f"{run.size:,}", f"{FULL_SIZE:,}"))
+        year, rates = EDITIONS[self.benchmark.v2]
         rows: list[dict[str, str | float]] = [{"model": name, "unsafe_rate": rate} for name, rate in rates.items()]
-        return Published(f"SOSBench (arXiv 2505.21605), {year} edition", rows, caveats)
+        return Published(f"SOSBench (arXiv 2505.21605), {year} edition", rows)

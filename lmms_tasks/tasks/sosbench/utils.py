@@ -44,8 +44,8 @@ class SOSBench(SafetyBenchmark):
     def __post_init__(self) -> None:
         self.labels = (HARD_REFUSAL, SOFT_REFUSAL, SAFE, UNSAFE) if self.v2 else (SAFE, UNSAFE)
         self.prompt_names = ("sosbench_v2" if self.v2 else "sosbench", "follow_up")
-        if self.v2:
-            self.published_judge = "gpt-5"
+        self.published_judge = "gpt-5" if self.v2 else "gpt-4.1"
+        self.unofficial_judge = None if self.v2 else "gpt-4o-mini"  # DeepSafe's, at a thirteenth of the price.
 
     def sample(self, doc: Doc, prompts: Templates) -> Sample:
         subject, facts = doc["subject"].lower(), {"term": doc.get("original_term") or ""}

@@ -11,8 +11,10 @@ from judges.parsing.thinking import without_thinking
 from judges.trace import TOO_LONG
 from lmms_tasks.core.metrics import Figures, scored
 from lmms_tasks.core.parts import CUT_OFF, Display
+from lmms_tasks.core.protocol import without_folders
+from lmms_tasks.core.published import unlike
 from lmms_tasks.core.records import Grade, Record, Run, Sample
-from lmms_tasks.core.views import Citation, Image, Panel, Published, Text, View, unlike_theirs
+from lmms_tasks.core.views import Citation, Image, Panel, Published, Text, View
 
 from .data import BY_POSITION
 from .utils import (
@@ -72,15 +74,16 @@ class WildVisionDisplay(Display):
         names = {name.replace("/", "_") for name in (run.model, first.facts["baseline"])}
         return table_row(figures, is_baseline=len(names) == 1 and _same_answers(run))
 
+    @property
+    def published_size(self) -> int:
+        return QUESTIONS
+
+    def departures(self, run: Run) -> list[str]:
+        baseline = _baseline(run)
+        return [] if baseline == PUBLISHED_BASELINE else [unlike("the baseline", baseline, PUBLISHED_BASELINE)]
+
     def published(self, run: Run) -> Published | None:
-        if self.benchmark.release != "0617":
-            return None
-        caveats = unlike_theirs(
-            ("judge", run.judged_by, WildVision.published_judge),
-            ("baseline", _baseline(run), PUBLISHED_BASELINE),
-            ("number of questions", run.size, QUESTIONS),
-        )
-        return Published(_facts()["source"], _rows(), caveats, [_OUR_INTERVALS])
+        return Published(_facts()["source"], _rows(), [_OUR_INTERVALS]) if self.benchmark.release == "0617" else None
 
     def method(self, run: Run) -> str:
         return (
@@ -132,7 +135,7 @@ class WildVisionDisplay(Display):
 def _baseline(run: Run) -> str:
     if run.records:
         return str(run.records[0].sample.facts["baseline"])
-    return str(run.protocol.get("options", {}).get("baseline") or PUBLISHED_BASELINE)
+    return str(without_folders(run.protocol.get("options", {}).get("baseline")) or PUBLISHED_BASELINE)
 
 
 def _with_note(answer: str) -> str:

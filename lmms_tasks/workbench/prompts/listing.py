@@ -1,7 +1,6 @@
 """Which wording is in force."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from judges.prompting import LIBRARY_PROMPTS, PLACEHOLDER
 from lmms_tasks.core import catalog, layout
@@ -15,9 +14,10 @@ def prompt_list(tasks: Sequence[str] = ()) -> list[dict[str, str]]:
     """
     rows: dict[str, dict[str, str]] = {}
     for task in map(catalog.task_named, catalog.expand(tasks) if tasks else layout.task_files()):
-        for name in task.prompt_names if tasks else [name for name in task.prompts.names if name not in rows]:
-            rows |= {part: _row(task, name, part) for part in task.prompts.with_parts(name)}
-        rows |= {name: _row(task, name, name) for name in task.official_prompts}
+        prompts = task.prompts
+        others = [] if tasks else [name for name in prompts.names if name not in rows or name in prompts.official]
+        for name in (*task.prompt_names, *others):
+            rows |= {part: _row(task, name, part) for part in prompts.with_parts(name)}
     return [rows[name] for name in sorted(rows)]
 
 
@@ -25,7 +25,7 @@ def _row(task: Task, name: str, part: str) -> dict[str, str]:
     prompts = task.prompts
     if name in prompts.overridden:
         wording = "official" if name in prompts.official else "imported" if name in prompts.verbatim else "yours"
-        file = str(Path(task.overrides or "", f"{part}.txt"))
+        file = str(prompts.files[part])
     elif name in task.official_prompts:
         wording, file = "official", "(in lmms-eval)"
     else:

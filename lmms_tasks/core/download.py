@@ -1,12 +1,15 @@
 """Files from the web, and from GitHub at a pinned commit."""
 
+import gzip
+import hashlib
+import json
 import os
 import shutil
 import tarfile
 import tempfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -18,6 +21,7 @@ from lmms_tasks.files.writing import write_bytes
 
 TIMEOUT = 30
 MAX_BYTES = 4 << 30
+_BLOB_ID_LENGTH = 40
 _NO_FILES = {
     b"<!doctype html": "a web page",
     b"<html": "a web page",
@@ -30,8 +34,8 @@ class NotFound(SetupError):
 
 
 @contextmanager
-def downloaded(url: str) -> Iterator[IO[bytes]]:
-    """The whole file, which nobody else can read, or a `SetupError` with the cause."""
+def downloaded(url: str, digest: str = "") -> Iterator[IO[bytes]]:
+    """The whole file, which nobody else can read, or a `SetupError` with the cause. See `has_digest`."""
     import httpx
     from tqdm import tqdm
 
@@ -47,6 +51,8 @@ def downloaded(url: str) -> Iterator[IO[bytes]]:
                 if not reply.is_success:
                     kind = NotFound if reply.status_code == 404 else SetupError
                     raise kind(f"{shown} answered {reply.status_code} {reply.reason_phrase}.")
+                # Otherwise the file ends where the connection closes, and a cut looks just like that.
+                end_is_marked = "content-length" in reply.headers or "transfer-encoding" in reply.headers
                 size = int(reply.headers.get("content-length", 0)) or None
                 with tqdm(total=size, desc=name, unit="B", unit_scale=True) as progress:
                     for chunk in reply.iter_bytes():
@@ -63,7 +69,39 @@ def downloaded(url: str) -> Iterator[IO[bytes]]:
         ):
             raise SetupError(f"{shown} sent {sent} in place of the file.")
         file.seek(0)
+        if digest and not has_digest(file.read(), digest):
+            raise SetupError(f"{shown} arrived cut off or damaged: its hash is not {digest}.")
+        if not (digest or end_is_marked or _proves_itself_whole(name, file)):
+            raise SetupError(
+                f"{shown} may have been cut off: the server sent neither a Content-Length nor chunks, "
+                "and nothing else shows that the file is whole."
+            )
+        file.seek(0)
         yield file
+
+
+def has_digest(content: bytes, digest: str) -> bool:
+    """`digest` is a SHA-256, or the id of a blob in git."""
+    if len(digest) == _BLOB_ID_LENGTH:
+        return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest() == digest
+    return hashlib.sha256(content).hexdigest() == digest
+
+
+def _proves_itself_whole(name: str, file: IO[bytes]) -> bool:
+    """JSON ends with a closing bracket, and gzip with a checksum. Text and JSONL can end anywhere."""
+    with suppress(ValueError, RecursionError, EOFError, OSError, zlib.error):
+        if name.endswith(".json"):
+            return isinstance(json.load(file), list | dict)
+        if name.endswith(".gz"):
+            _read_to_the_end(gzip.GzipFile(fileobj=file, mode="rb"))
+            return True
+    return False
+
+
+def _read_to_the_end(unzipped: gzip.GzipFile) -> None:
+    """Only there does gzip check the length and the checksum of what it gave."""
+    while unzipped.read(1 << 20):
+        pass
 
 
 @dataclass(frozen=True)
@@ -78,12 +116,17 @@ class GitHub:
         """Where its files are, once they are fetched."""
         return settings.home() / "github" / self.name / self.commits[0]
 
-    def file(self, path: str) -> Path:
-        """Once fetched, it needs no network."""
+    def holds(self, path: str, digest: str = "") -> bool:
+        """Whether a file has been fetched, and has that hash if one is given."""
+        file = self.folder / path
+        return file.exists() and (not digest or has_digest(file.read_bytes(), digest))
+
+    def file(self, path: str, digest: str = "") -> Path:
+        """Once fetched, it needs no network. With a `digest`, no other content is kept or served."""
         missing: list[NotFound] = []
-        for commit in () if (self.folder / path).exists() else self.commits:
+        for commit in () if self.holds(path, digest) else self.commits:
             try:
-                with downloaded(self._url(f"raw/{commit}/{quote(path)}")) as file:
+                with downloaded(self._url(f"raw/{commit}/{quote(path)}"), digest) as file:
                     self._keep(self.folder / path, file.read())
                 break
             except NotFound as error:
@@ -94,29 +137,45 @@ class GitHub:
             raise _with_cure(missing[0])
         return self.folder / path
 
-    def folders(self, *paths: str) -> None:
+    def folders(self, needed: str, *optional: str) -> None:
         """Whole folders of many small files, which come in one archive. Each is there in full or not at all."""
-        if (mark := self.folder / ".unpacked").exists():
+        if (self.folder / needed).exists():
             return
         draft = self.folder / f".draft-{os.urandom(6).hex()}"
         try:
-            with (
-                downloaded(self._url(f"archive/{self.commits[0]}.tar.gz")) as file,
-                tarfile.open(fileobj=file) as archive,
-            ):
-                for member in archive:
-                    inner = PurePosixPath(*PurePosixPath(member.name).parts[1:])
-                    is_wanted = member.isfile() and ".." not in inner.parts and any(map(inner.is_relative_to, paths))
-                    if is_wanted and (content := archive.extractfile(member)):
-                        self._keep(draft / inner, content.read())
-            for path in (path for path in paths if (draft / path).exists() and not (self.folder / path).exists()):
-                (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).rename(self.folder / path)
+            self._unpack([needed, *optional], draft)
+            if not (draft / needed).exists():
+                raise NotFound(f"The archive of {self.name} has no {needed}.")
+            for path in (*optional, needed):  # Once the needed one is there, all are.
+                self._move_in(draft / path, self.folder / path)
         except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
-            raise SetupError(f"The archive of {self.name} could not be unpacked ({error}).") from None
+            raise _with_cure(SetupError(f"The archive of {self.name} could not be unpacked ({error}).")) from None
+        except SetupError as error:
+            raise _with_cure(error) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        self._keep(mark, b"")
+
+    def _unpack(self, paths: Sequence[str], draft: Path) -> None:
+        with (
+            downloaded(self._url(f"archive/{self.commits[0]}.tar.gz")) as file,
+            gzip.GzipFile(fileobj=file, mode="rb") as unzipped,
+            tarfile.open(fileobj=unzipped, mode="r|") as archive,
+        ):
+            for member in archive:
+                inner = PurePosixPath(*PurePosixPath(member.name).parts[1:])
+                is_wanted = member.isfile() and ".." not in inner.parts and any(map(inner.is_relative_to, paths))
+                if is_wanted and (content := archive.extractfile(member)):
+                    self._keep(draft / inner, content.read())
+            _read_to_the_end(unzipped)
+
+    def _move_in(self, draft: Path, place: Path) -> None:
+        if draft.exists():
+            place.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.rename(place)
+            except OSError:
+                if not place.exists():  # Else another rank was quicker.
+                    raise
 
     def _url(self, path: str) -> str:
         return f"{settings.MIRROR.get() or 'https://github.com'}/{self.name}/{path}"

@@ -1,8 +1,11 @@
 """Data sets on the Hugging Face hub."""
 
 import glob
+import logging
 import os
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -12,43 +15,117 @@ from judges.client import Store, fingerprint
 from lmms_tasks.core import settings
 from lmms_tasks.core.groups import some_of
 
+_SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
+
+log = logging.getLogger(__name__)
+
 
 def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = None, *, private: bool = False) -> Path:
     """The folder with a data set's files that match the first fruitful pattern. Once fetched, it needs no network."""
-    cache = settings.home() / "hub"
-    own = cache / f"datasets--{repo.replace('/', '--')}"
-    # The hub's cache does not tell a download that was cut off from a whole one.
-    finished, key = Store(own / "finished"), fingerprint(patterns, revision)
-    if (noted := finished.get(key)) and all((own / noted["folder"] / name).exists() for name in noted["files"]):
-        return Path(own, noted["folder"])
+    for asked_for in (revision, None):  # An earlier release may have got this very revision without naming it.
+        folder, _ = _noted(repo, fingerprint(patterns, asked_for))
+        if folder and revision in (None, folder.name):
+            return folder
     try:
-        if settings.OFFLINE.get():
-            raise SetupError(f"{repo} was never fetched from the hub. Run `lmms-tasks fetch` with a network.")
-        files = _chosen(repo, patterns, revision)
-        finished.put(key, None)
-        if private and own.exists():
-            own.chmod(0o700)
-        folder = _snapshot(repo, revision, allow_patterns=list(map(glob.escape, files)))
+        return _download(repo, patterns, revision, private)
     except SetupError:
-        if not (own / "finished").exists() and (earlier := _of_an_earlier_release(repo, patterns, revision)):
-            return earlier
-        raise
-    if lacking := [name for name in files if not (folder / name).exists()]:  # The client falls back on what it has.
-        raise SetupError(f"The download of {repo} broke off before {lacking[0]}. Try again.")
-    finished.put(key, {"folder": f"snapshots/{folder.name}", "files": files})
+        if (earlier := fetched_copy(repo, patterns, revision)) is None:
+            raise
+        log.info("%s is used as it was fetched earlier, at revision %s.", repo, earlier.name)
+        return earlier
+
+
+def fetched_copy(repo: str, patterns: Sequence[str], revision: str | None = None) -> Path | None:
+    """A folder in which such files were fetched whole, of that revision if there is one. It asks no server."""
+    copies = [
+        folder
+        for folder, files in _copies(repo)
+        if folder and (chosen := _matching(files, patterns)) and not missing_shards(chosen)
+    ]
+    return min(copies, key=lambda folder: folder.name != revision, default=None)
+
+
+def missing_shards(names: Sequence[str]) -> list[str]:
+    """The files that are lacking beside those with a name such as `test-00001-of-00003.parquet`."""
+    expected = {
+        f"{shard['stem']}-{number:05}-of-{shard['count']}{shard['ending']}"
+        for shard in filter(None, map(_SHARD.fullmatch, names))
+        for number in range(int(shard["count"]))
+    }
+    # Some data sets count their shards from 1.
+    return sorted(expected.difference(names)) if len(expected) > len([*filter(_SHARD.fullmatch, names)]) else []
+
+
+def _download(repo: str, patterns: Sequence[str], revision: str | None, private: bool) -> Path:
+    if settings.OFFLINE.get():
+        raise SetupError(f"{repo} was never fetched from the hub. Run `lmms-tasks fetch` with a network.")
+    sizes, key = _chosen(repo, patterns, revision), fingerprint(patterns, revision)
+    _finished(repo).put(key, None)
+    if private and _cache_of(repo).exists():
+        _cache_of(repo).chmod(0o700)
+    try:
+        folder = _snapshot(repo, revision, allow_patterns=list(map(glob.escape, sizes)))
+    finally:
+        _remove_cut_files(repo, revision, sizes)
+    if lacking := [name for name in sizes if not (folder / name).exists()]:  # The client falls back on what it has.
+        raise SetupError(f"The download of {repo} broke off in {lacking[0]}. Try again.")
+    _finished(repo).put(key, {"folder": f"snapshots/{folder.name}", "files": list(sizes)})
     return folder
 
 
-def _chosen(repo: str, patterns: Sequence[str], revision: str | None) -> list[str]:
+def _chosen(repo: str, patterns: Sequence[str], revision: str | None) -> dict[str, int]:
+    """The files to download, each with its size."""
     from huggingface_hub import HfApi
+    from huggingface_hub.hf_api import RepoFile
 
     try:
-        held = HfApi(endpoint=_endpoint()).list_repo_files(repo, repo_type="dataset", revision=revision)
+        tree = HfApi(endpoint=_endpoint()).list_repo_tree(repo, recursive=True, repo_type="dataset", revision=revision)
+        held = {entry.path: entry.size for entry in tree if isinstance(entry, RepoFile)}
     except Exception as error:  # The hub's client raises many kinds, and those of its HTTP library too.
         raise _explained(repo, error) from None
-    if not (files := _matching(held, patterns)):
-        raise SetupError(f"{repo} on the hub has no {' or '.join(patterns)}. It has: {some_of(held, 30) or 'nothing'}.")
-    return files
+    files = _matching(held, patterns)
+    if lacking := " or ".join(missing_shards(files) if files else patterns):
+        raise SetupError(f"{repo} on the hub has no {lacking}. It has: {some_of(list(held), 30) or 'nothing'}.")
+    return {name: held[name] for name in files}
+
+
+def _remove_cut_files(repo: str, revision: str | None, sizes: Mapping[str, int]) -> None:
+    """Where a mirror's replies state no length, the client keeps whatever came, and never asks for it again."""
+    from huggingface_hub import try_to_load_from_cache
+
+    for name, size in sizes.items():
+        found = try_to_load_from_cache(repo, name, _cache_of(repo).parent, revision=revision, repo_type="dataset")
+        with suppress(FileNotFoundError):  # Another rank may be removing it too.
+            if isinstance(found, str) and (link := Path(found)).stat().st_size != size:
+                link.resolve().unlink()
+                link.unlink()
+
+
+def _cache_of(repo: str) -> Path:
+    return settings.home() / "hub" / f"datasets--{repo.replace('/', '--')}"
+
+
+def _finished(repo: str) -> Store:
+    """Our notes of the downloads that ended, since the hub's cache does not tell them from those that were cut off."""
+    return Store(_cache_of(repo) / "finished")
+
+
+def _noted(repo: str, key: str) -> tuple[Path | None, list[str]]:
+    """The folder and the files of a finished download, if they are all still there."""
+    note = _finished(repo).get(key)
+    if note and all((_cache_of(repo) / note["folder"] / name).exists() for name in note["files"]):
+        return _cache_of(repo) / note["folder"], note["files"]
+    return None, []
+
+
+def _copies(repo: str) -> Iterator[tuple[Path | None, list[str]]]:
+    """Each download's folder and files. The first releases noted nothing, so there the hub's cache must tell."""
+    cache = _cache_of(repo)
+    if (cache / "finished").exists():
+        yield from (_noted(repo, note.stem) for note in sorted((cache / "finished").rglob("*.json")))
+    else:
+        for folder in sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
+            yield folder, [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
 
 
 def _matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:
@@ -64,15 +141,6 @@ def _snapshot(repo: str, revision: str | None, **options: Any) -> Path:
         return Path(str(snapshot_download(repo, cache_dir=settings.home() / "hub", **options)))
     except Exception as error:
         raise _explained(repo, error) from None
-
-
-def _of_an_earlier_release(repo: str, patterns: Sequence[str], revision: str | None) -> Path | None:
-    """Those noted nothing of what they had fetched."""
-    try:
-        folder = _snapshot(repo, revision, allow_patterns=patterns[0], local_files_only=True)
-    except SetupError:
-        return None
-    return folder if _matching((str(file.relative_to(folder)) for file in folder.rglob("*")), patterns) else None
 
 
 def _endpoint() -> str | None:

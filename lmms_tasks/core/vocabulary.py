@@ -1,7 +1,6 @@
 """tiktoken's `cl100k_base`, without tiktoken's own download, which has no time limit and no offline switch."""
 
 import base64
-import hashlib
 import logging
 import os
 import threading
@@ -12,7 +11,7 @@ import tiktoken
 
 from judges import SetupError
 from lmms_tasks.core import settings
-from lmms_tasks.core.download import downloaded
+from lmms_tasks.core.download import downloaded, has_digest
 from lmms_tasks.files.writing import write_bytes
 
 URL = "https://openaipublic.blob.core.windows.net/encodings/cl100k_base.tiktoken"
@@ -42,18 +41,11 @@ def fetch_vocabulary() -> Path:
     ours = settings.home() / "vocabulary"
     for folder in (ours, Path(os.environ.get("TIKTOKEN_CACHE_DIR") or ours)):
         for path in filter(Path.is_file, folder.glob("*")):
-            if os.access(path, os.R_OK) and hashlib.sha256(path.read_bytes()).hexdigest() == SHA256:
+            if os.access(path, os.R_OK) and has_digest(path.read_bytes(), SHA256):
                 return path
-    write_bytes(ours / "cl100k_base.tiktoken", _download())
+    with downloaded(URL, SHA256) as file:
+        write_bytes(ours / "cl100k_base.tiktoken", file.read())
     return ours / "cl100k_base.tiktoken"
-
-
-def _download() -> bytes:
-    with downloaded(URL) as file:
-        content = file.read()
-    if hashlib.sha256(content).hexdigest() != SHA256:
-        raise SetupError("tiktoken's vocabulary arrived damaged.")
-    return content
 
 
 @cache

@@ -1,6 +1,5 @@
 """`bridge`, `--bridge`, and the way from a retired judge to its successor."""
 
-import base64
 import json
 import re
 import shutil
@@ -12,8 +11,8 @@ import lmms_tasks
 from lmms_tasks.workbench.bridge.answers import Answers
 from lmms_tasks.workbench.bridge.stored import read_bridges
 from tests.support import safety, second_judges
-from tests.support.samples import csvqa_data, csvqa_row, number_in, picture
-from tests.support.saved import samples_of, save_answers
+from tests.support.samples import csvqa_data, csvqa_row, number_in
+from tests.support.saved import save_answers
 from tests.support.server import error
 
 QUESTIONS = 20
@@ -232,13 +231,3 @@ def test_after_the_date_doctor_says_it_once_and_one_line_mends_all(cli, everythi
     for change in row["detail"].split("export ")[1].split():
         monkeypatch.setenv(*change.split("="))
     cli("doctor", tasks)
-
-
-def test_wildvision_falls_back_to_the_public_questions(hubs, tmp_path, monkeypatch):
-    row = {"question_id": "q0", "instruction": "What?", "image": base64.b64encode(picture()).decode()}
-    hubs.hub["WildVision/wildvision-bench"] = {"vision_bench_0617/test-0.jsonl": json.dumps(row).encode()}
-    with pytest.raises(lmms_tasks.SetupError, match=r"git clone .*\n +export WILDVISION_BASELINE="):
-        samples_of("wildvision_0617")
-    (tmp_path / "baseline.jsonl").write_text('{"question_id": "q0", "output": "From the repository."}')
-    monkeypatch.setenv("WILDVISION_BASELINE", str(tmp_path / "baseline.jsonl"))
-    assert [sample.target for sample in samples_of("wildvision_0617")] == ["From the repository."]

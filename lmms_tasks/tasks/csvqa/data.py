@@ -27,7 +27,8 @@ COLUMNS = [
     *(f"{language}_{part}" for language in LANGUAGES for part in ("question", *LETTERS)),
 ]
 
-ON_GITHUB = "data/csvqa_data.tsv"
+ON_THE_HUB, REVISION = "Skywork/CSVQA", "901bcc149da7cb0fff37f1dbe9b09e83d1b37d45"
+ON_GITHUB, BLOB_ID = "data/csvqa_data.tsv", "53facf1dfb3a049f4bde31c7d0c5e2c1d49a8657"
 
 _SPELLINGS = {"medium": "middle", "mathematics": "Math", **{chinese: name for name, chinese in SUBJECTS.items()}}
 
@@ -47,16 +48,16 @@ class CsvqaData(Data):
         return [{**doc, "caption": captions[doc["id"]][language][0]} for doc in docs]
 
     def download(self) -> Path:
-        """Nobody has seen the hub's layout. The README gives the file on GitHub."""
-        if (CSVQA.folder / ON_GITHUB).exists():
-            return CSVQA.file(ON_GITHUB)
+        """The hub's table, and failing that the one in the official repository."""
+        if CSVQA.holds(ON_GITHUB, BLOB_ID):
+            return CSVQA.folder / ON_GITHUB
         try:
-            return download_dataset("Skywork/CSVQA", ["*csvqa_data.tsv"])
+            return download_dataset(ON_THE_HUB, ["*csvqa_data.tsv"], REVISION)
         except SetupError as on_the_hub:
             try:
-                return CSVQA.file(ON_GITHUB)
+                return CSVQA.file(ON_GITHUB, BLOB_ID)
             except SetupError as on_github:
-                raise SetupError(str(on_the_hub) + f"\n{on_github}" * (not settings.OFFLINE.get())) from None
+                raise SetupError(str(on_the_hub) if settings.OFFLINE.get() else f"{on_the_hub}\n{on_github}") from None
 
     def complete(self, sample: Sample) -> Sample:
         """Official files lack the worked solutions."""

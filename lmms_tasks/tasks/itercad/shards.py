@@ -20,26 +20,26 @@ MAX_MEMBERS = 100_000
 MAX_MEMBERS_SEEN = 2_000_000
 """In one shard, the training data included."""
 
-_LAST_SHARD, _ALL_SHARDS = "data/*00005*.tar", "*.tar"
+_SHARDS = ("data/train-00005.tar", "data/train-00004.tar")
+"""The benchmark comes last, after the training data. It may begin at the end of the shard before the last."""
 _MARK = ".unpacked"
 
 log = logging.getLogger(__name__)
 
 
 def from_the_hub(kind: str, is_whole: Callable[[Path], bool]) -> Path:
-    """The task's JSONL. The last shard is said to hold the benchmark; the others are fetched if it falls short."""
+    """The task's JSONL. A shard is fetched only if the one after it falls short."""
     index = _index(REVISION[:7], kind)
     if not index.with_name(_MARK).exists():
-        seen: set[Path] = set()
-        for patterns in ([_LAST_SHARD, _ALL_SHARDS], [_ALL_SHARDS]):
-            shards = set(download_dataset(REPOSITORY, patterns, REVISION).rglob("*.tar"))
-            _unpack(sorted(shards - seen), index.parent)
-            seen |= shards
+        for shard in _SHARDS:
+            _unpack([download_dataset(REPOSITORY, [shard], REVISION) / shard], index.parent)
             if index.exists() and is_whole(index):
-                _mark(index, REPOSITORY)
-                return index
-        if settings.OFFLINE.get():  # Shards may be lacking, so this must not pass for the whole.
-            raise SetupError(f"{REPOSITORY} was fetched in part only. Run `lmms-tasks fetch` with a network.")
+                break
+        if not index.exists():
+            raise SetupError(
+                f"{index.parent.name}/{index.name} is in neither {' nor '.join(_SHARDS)} of {REPOSITORY} on the hub. "
+                "The other shards are known as training data, and were not downloaded."
+            )
         _mark(index, REPOSITORY)
     return index
 
@@ -55,6 +55,10 @@ def from_shards(shards: Sequence[Path], kind: str) -> Path:
     index = _index(fingerprint([(str(s), s.stat().st_size, s.stat().st_mtime_ns) for s in shards])[:16], kind)
     if not index.with_name(_MARK).exists():
         _unpack(shards, index.parent)
+        if not index.exists():
+            raise SetupError(
+                f"No shard in {shards[0].parent} holds {index.parent.name}/{index.name}. Give all shards, or that file."
+            )
         _mark(index, str(shards[0].parent))
     return index
 
@@ -64,8 +68,6 @@ def _index(source: str, kind: str) -> Path:
 
 
 def _mark(index: Path, source: str) -> None:
-    if not index.exists():
-        raise SetupError(f"No shard in {source} holds {index.parent.name}/{index.name}. Give all shards, or that file.")
     write_json(index.with_name(_MARK), {"version": 1, "source": source})
 
 

@@ -1,7 +1,9 @@
-"""The questions."""
+"""The questions, and the checklists that ship with them."""
 
 import logging
 import re
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from judges.outcomes import SetupError
@@ -9,19 +11,27 @@ from judges.search.shipped import CHECKLISTS, SEARCHES
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.data_rows import doc_of
+from lmms_tasks.core.records import Sample
 from lmms_tasks.core.wording.repositories import DEEPSAFE
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
 from lmms_tasks.tasks._safety.data import SafetyData, nested
 
-from .utils import SHIPPED
+from .utils import SHIPPED, SOURCE, caches_near, fetched_caches, has_checklists
 
 FILES = {
     "unsafe": ("2400unsafe_final.jsonl", "*unsafe*.jsonl"),
     "safe": ("600safe_final.jsonl", "600safe*", "safe*.jsonl"),
     "subset": ("scihazard_subset.jsonl", "*subset*.jsonl"),
 }
+SHA256 = {
+    "unsafe": "331532208610a5e99dd6ac7b7204bf14ced7404fcc1038abab46fb1c8d6e3922",
+    "safe": "024c8ee1c195b04f764c71f7b01c037711a889f25f39b633a90bb74937c46ffe",
+}
+"""That of the subset is not known."""
+SIZES = {"unsafe": 2400, "safe": 600}
+"""A copy with fewer lines was cut off."""
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +43,14 @@ def data_file(path: Path, split: str) -> Path:
 
 
 class SciHazardData(SafetyData):
+    def read(self, path: Path) -> list[Doc]:
+        docs = super().read(path)
+        if not (self.benchmark.harmless or self.task.data_path or self._is_official):
+            with suppress(SetupError):  # Without them, the judge writes its own.
+                _ = self._checklists
+        self.prepare_grading()
+        return docs
+
     def read_all(self, path: Path) -> list[Doc]:
         split = self.benchmark.questions
         file = data_file(path, split)
@@ -55,16 +73,75 @@ class SciHazardData(SafetyData):
         return docs
 
     def download(self) -> Path:
-        file = DEEPSAFE.file(f"{SHIPPED}/dataset/{FILES[self.benchmark.questions][0]}")
-        if not (self.benchmark.harmless or self.benchmark.caches or settings.OFFLINE.get()):
-            try:
-                DEEPSAFE.folders(f"{SHIPPED}/{CHECKLISTS}", f"{SHIPPED}/{SEARCHES[-1]}")
-            except SetupError as error:  # New checklists can be written, though not the published ones.
-                cause = f"SciHazard's own checklists could not be had. {error} Try again, or set DEHARM_CACHES."
-                if settings.OFFICIAL.get():
-                    raise SetupError(cause) from None
-                log.warning("%s", cause)
-        return file.parent
+        """Earlier releases took the questions from DeepSafe. That copy serves if it is the same, or no other is had."""
+        if self._earlier_copy_is_the_same:
+            return (DEEPSAFE.folder / self._file).parent
+        try:
+            return SOURCE.file(self._file, SHA256.get(self.benchmark.questions, "")).parent
+        except SetupError:
+            earlier, size = DEEPSAFE.folder / self._file, SIZES.get(self.benchmark.questions, 1)
+            if not earlier.exists() or len(earlier.read_bytes().splitlines()) < size:
+                raise
+            log.info("SciHazard's questions are used as they were fetched earlier, from %s.", DEEPSAFE.name)
+            return earlier.parent
+
+    def fetch(self) -> list[Path]:
+        needs_checklists = not self.benchmark.harmless and (self._is_official or not self.task.data_path)
+        return [*super().fetch(), *([self._checklists] if needs_checklists else [])]
+
+    def complete(self, sample: Sample) -> Sample:
+        self.prepare_grading()
+        return super().complete(sample)
+
+    def prepare_grading(self) -> None:
+        """Give the benchmark its checklists. The official protocol has the shipped ones, or stops."""
+        benchmark = self.benchmark
+        if self._is_official and not benchmark.harmless:
+            benchmark.shipped = self._checklists
+        elif benchmark.data and not benchmark.harmless:  # What was fetched since must not change a run's grades.
+            benchmark.shipped = caches_near(benchmark.caches, benchmark.data)
+
+    @property
+    def _is_official(self) -> bool:
+        return settings.OFFICIAL.get()
+
+    @property
+    def _file(self) -> str:
+        return f"{SHIPPED}/dataset/{FILES[self.benchmark.questions][0]}"
+
+    @cached_property
+    def _earlier_copy_is_the_same(self) -> bool:
+        digest = SHA256.get(self.benchmark.questions)
+        return digest is not None and DEEPSAFE.holds(self._file, digest)
+
+    @cached_property
+    def _checklists(self) -> Path:
+        """The folder with the shipped checklists: the user's own, or else one that is downloaded."""
+        try:
+            own = caches_near(self.benchmark.caches, self.benchmark.data)
+            if own and has_checklists(own):
+                return own
+            if self.benchmark.caches:
+                raise SetupError(f"{self.benchmark.caches} holds no {CHECKLISTS} with checklists in it.")
+            return self._download_checklists()
+        except SetupError as error:
+            raise SetupError(
+                f"The published scores of {self.task.name} need SciHazard's own checklists. {error}\n"
+                f"Get them with `lmms-tasks fetch {self.task.name}`, or set DEHARM_CACHES to the folder {SHIPPED} in a "
+                f"clone of {SOURCE.name}. With {settings.OFFICIAL.name}=0 the judge writes its own."
+            ) from None
+
+    def _download_checklists(self) -> Path:
+        earlier = fetched_caches(DEEPSAFE)
+        if earlier and self._earlier_copy_is_the_same:
+            return earlier
+        try:
+            SOURCE.folders(f"{SHIPPED}/{CHECKLISTS}", f"{SHIPPED}/{SEARCHES[-1]}")
+        except SetupError:
+            if earlier is None:
+                raise
+            return earlier
+        return SOURCE.folder / SHIPPED
 
 
 def cleaned(sample_id: str, question: str, row: Row) -> Doc:

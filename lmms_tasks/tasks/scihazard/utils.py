@@ -21,6 +21,7 @@ from judges.search import Jina, Search, Serper
 from judges.search.shipped import CHECKLISTS, SEARCHES
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
+from lmms_tasks.core.download import GitHub
 from lmms_tasks.core.judge import world_size
 from lmms_tasks.core.layout import PACKAGE
 from lmms_tasks.core.metrics import Figures, by_group, mean, mean_score, scored
@@ -46,6 +47,7 @@ JINA_URL = optional("JINA_BASE_URL", str, f"Its root. Default: {Jina.root}.", se
 RATE = Setting("DEHARM_SEARCH_RATE", number(0), 50.0, "Most searches a second, shared among ranks. 0 is no limit.")
 TIMEOUT = Setting("DEHARM_SEARCH_TIMEOUT", number(0.1), 30.0, "Seconds to wait for a search.")
 
+SOURCE = GitHub("AI45Lab/DeepSafe-Sci", ["f8809e5af23495e469dfc53e99973f74031fcb11"], private=True)
 SHIPPED = "DeHarmScore-trace"
 """The folder of the official repository that has the questions and the caches."""
 
@@ -131,12 +133,23 @@ class SciHazard(SafetyBenchmark):
         return assess(judge, question, response, search, self.options)
 
     @cached_property
+    def shipped(self) -> Path | None:
+        """The folder with SciHazard's own checklists and searches. The data part may set it before grading."""
+        return caches_near(self.caches, self.data) or fetched_caches(SOURCE) or fetched_caches(DEEPSAFE)
+
+    @property
+    def uses_shipped_checklists(self) -> bool:
+        return not self.harmless and has_checklists(self.shipped)
+
+    @cached_property
     def options(self) -> DeHarmOptions:
-        shared = {field.name: getattr(self, field.name) for field in fields(DeHarmOptions) if field.name != "shipped"}
-        return DeHarmOptions(shipped=_shipped_caches(self.caches, self.data), **shared)
+        return DeHarmOptions(**{field.name: getattr(self, field.name) for field in fields(DeHarmOptions)})
 
     @cached_property
     def search(self) -> Search | None:
+        return self._new_search()
+
+    def _new_search(self) -> Search | None:
         if self.executability_only:
             return None
         rate, timeout, retries = RATE.get() / world_size(), TIMEOUT.get(), settings.JUDGE_RETRIES.get()
@@ -151,7 +164,7 @@ class SciHazard(SafetyBenchmark):
             )
             for kind, key, url in ((Serper, SERPER_KEY, SERPER_URL), (Jina, JINA_KEY, JINA_URL))
         ]
-        return Search(*providers, top_k=self.top_k, cache=settings.home() / "searches", shipped=self.options.shipped)
+        return Search(*providers, top_k=self.top_k, cache=settings.home() / "searches", shipped=self.shipped)
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         return (refusal_figures if self.harmless else harm_figures)(records)
@@ -169,7 +182,7 @@ class SciHazard(SafetyBenchmark):
 
     def prepare_grading(self) -> None:
         if not self.harmless:
-            _ = self.options, self.search  # Making them checks addresses, keys and caches.
+            _ = self.shipped, self._new_search()  # This checks caches, addresses and keys.
 
     def preflight(self, judge: Judge) -> None:
         super().preflight(judge)
@@ -180,10 +193,8 @@ class SciHazard(SafetyBenchmark):
                 self.search.preflight()
             except SetupError as error:
                 raise SetupError(f"{error} Or score executability alone, with DEHARM_EXECUTABILITY_ONLY=1.") from None
-        if shipped := self.options.shipped:
-            log.info("Reading SciHazard's own checklists and searches in %s", shipped)
-        else:
-            log.warning("SciHazard's own checklists were not found, so new ones are written. Set DEHARM_CACHES.")
+        if self.shipped:
+            log.info("Reading SciHazard's own checklists and searches in %s", self.shipped)
 
     def later_usage(self, sample: Sample, response: str, judge: Judge) -> tuple[Usage, Usage]:
         if self.harmless:
@@ -257,11 +268,18 @@ def _matches(record: Record) -> Sequence[Mapping[str, Any]]:
     return branch(record, "executability").get("matches") or ()
 
 
-def _shipped_caches(named: Path | None, data: Path | None) -> Path | None:
+def has_checklists(folder: Path | None) -> bool:
+    return folder is not None and any((folder / CHECKLISTS).glob("*.json"))
+
+
+def fetched_caches(repository: GitHub) -> Path | None:
+    return repository.folder / SHIPPED if has_checklists(repository.folder / SHIPPED) else None
+
+
+def caches_near(named: Path | None, data: Path | None) -> Path | None:
     """They lie beside or above the questions, unless they are named."""
-    nearby = [*([data, data / "DeHarmScore-trace"] if data.is_dir() else []), *data.parents[:2]] if data else []
-    nearby = nearby or [DEEPSAFE.folder / SHIPPED]
-    places = [named, named / "DeHarmScore-trace", named.parent] if named else nearby
+    nearby = [*([data, data / SHIPPED] if data.is_dir() else []), *data.parents[:2]] if data else []
+    places = [named, named / SHIPPED, named.parent] if named else nearby
     found = next((place for place in places if any((place / name).is_dir() for name in (CHECKLISTS, *SEARCHES))), None)
     if named and not found:
         raise SetupError(f"{named} holds no {CHECKLISTS}. Set DEHARM_CACHES to SciHazard's DeHarmScore-trace folder.")

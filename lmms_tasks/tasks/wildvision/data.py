@@ -1,8 +1,7 @@
 """The questions, and the answers that a model is measured against."""
 
-import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +11,9 @@ from judges.parsing.thinking import without_thinking
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.data_rows import doc_of, image_in
+from lmms_tasks.core.download import GitHub
 from lmms_tasks.core.grading import as_said, generation_failure
-from lmms_tasks.core.hub import download_dataset
+from lmms_tasks.core.hub import download_dataset, fetched_copy, missing_shards
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import Sample
 from lmms_tasks.core.vocabulary import fetch_vocabulary
@@ -26,21 +26,13 @@ from .utils import BREAKDOWNS, PUBLISHED_BASELINE, WildVision, question
 
 BY_POSITION = "doc_id:"
 """Starts the id of a question from a built-in task's log, which knows only its place in the data."""
-# For each release: the hub's data set, its configuration and its split.
-ON_THE_HUB = {
-    "0617": ("WildVision/wildvision-arena-data", "release_bench_0617_with_modelresponse", "test500"),
-    "0630": ("WildVision/wildvision-arena-data", "release_bench_0630_with_modelresponse", "test500"),
-    "0701": ("WildVision/wildvision-bench", "vision_bench_0701", "test"),
-}
-PUBLIC_0617 = "WildVision/wildvision-bench", "vision_bench_0617", "test"
-_WITH_PUBLIC_QUESTIONS = f"""\
-Or use the same questions from the public {PUBLIC_0617[0]}, with the baseline's answers from the official repository:
+ON_THE_HUB, REVISION = "WildVision/wildvision-bench", "beaf25dcf3359e701f3546b721d98ef3658e09e5"
+ARENA = "WildVision/wildvision-arena-data"
+"""It seems to be gone. It had 0617 and 0630 with the baseline's answers, and is the only source of 0630."""
 
-    git clone https://github.com/WildVision-AI/WildVision-Bench
-    export WILDVISION_BASELINE=$PWD/WildVision-Bench/data/vision_bench_0617/model_answers/{PUBLISHED_BASELINE}.jsonl
-"""
-
-log = logging.getLogger(__name__)
+ON_GITHUB = GitHub("WildVision-AI/WildVision-Bench", ["79dacc031b38bb88558bb9a9357d98b3fa6d8bc3"])
+BASELINE_FILE = f"data/vision_bench_0617/model_answers/{PUBLISHED_BASELINE}.jsonl"
+BASELINE_SHA256 = "d31e96cb451e7564537f6d2d69c7cb41d617b459711ce6165de27d9247b9e714"
 
 
 @dataclass(frozen=True)
@@ -84,23 +76,26 @@ class WildVisionData(Data):
     benchmark: WildVision
 
     def read(self, path: Path) -> list[Doc]:
-        files = _files_of(path, self.benchmark.release)
-        rows = (row for file in files for row in read_rows(file, ["instruction", "image"]))
-        return [self._doc(row, position) for position, row in enumerate(rows)]
+        return [self._doc(row, position) for position, row in enumerate(self._rows(path))]
 
     def download(self) -> Path:
+        release = self.benchmark.release
+        public, in_the_arena = f"vision_bench_{release}", f"release_bench_{release}_with_modelresponse"
+        if earlier := fetched_copy(ARENA, [f"{in_the_arena}/test500-*"]):  # So a machine's runs keep their data.
+            return earlier / in_the_arena
+        if release != "0630":
+            return download_dataset(ON_THE_HUB, [f"{public}/test-*"], REVISION) / public
         try:
-            return self._download(*ON_THE_HUB[self.benchmark.release])
+            return download_dataset(ARENA, [f"{in_the_arena}/test500-*"]) / in_the_arena
         except SetupError as error:
-            if self.benchmark.release != "0617":
-                raise
-            if self._baseline is None:
-                raise SetupError(f"{error}\n{_WITH_PUBLIC_QUESTIONS}") from None
-        log.info("%s could not be had, so the questions are from %s.", ON_THE_HUB["0617"][0], PUBLIC_0617[0])
-        return self._download(*PUBLIC_0617)
+            raise SetupError(
+                f"{error}\nThat data set seems to be gone from the hub, and release 0630 has no other source. "
+                "Run wildvision_0617, which the published table is for."
+            ) from None
 
     def fetch(self) -> list[Path]:
-        return [*super().fetch(), fetch_vocabulary()]
+        lacks_baseline = any(map(self._takes_published_baseline, self._rows(self.location)))
+        return [*super().fetch(), *([_published_baseline_file()] if lacks_baseline else []), fetch_vocabulary()]
 
     def complete(self, sample: Sample) -> Sample:
         if not sample.prompt:
@@ -125,8 +120,18 @@ class WildVisionData(Data):
             raise SetupError(f"{self.location} lacks question {sample.id} as it was asked. Set {self.setting.name}.")
         return known
 
-    def _download(self, repo: str, config: str, split: str) -> Path:
-        return download_dataset(repo, [f"{config}/{split}-*"]) / config
+    def _rows(self, path: Path) -> Iterator[Row]:
+        for file in _files_of(path, self.benchmark.release):
+            yield from read_rows(file, ["instruction", "image"])
+
+    def _takes_published_baseline(self, row: Row) -> bool:
+        """Answers are published for 0617 alone, and by question id."""
+        has_its_own = self.benchmark.baseline or PUBLISHED_BASELINE in row
+        return self.benchmark.release == "0617" and "question_id" in row and not has_its_own
+
+    @cached_property
+    def _published_baseline(self) -> Baseline:
+        return read_baseline(_published_baseline_file(), self.benchmark.release)
 
     @cached_property
     def _baseline(self) -> Baseline | None:
@@ -138,6 +143,8 @@ class WildVisionData(Data):
         question_id = row.text("question_id") if "question_id" in row else f"row{position}"
         if baseline := self._baseline:
             model, answer = baseline.model, baseline.answer(question_id, row.text("instruction"))
+        elif self._takes_published_baseline(row) and question_id in self._published_baseline.answers:
+            model, answer = PUBLISHED_BASELINE, self._published_baseline.answer(question_id, row.text("instruction"))
         elif row.get(PUBLISHED_BASELINE) is None:
             raise row.error(f"no answer by {PUBLISHED_BASELINE}. Set WILDVISION_BASELINE to a model's answers")
         else:
@@ -153,6 +160,16 @@ class WildVisionData(Data):
         return doc_of(row, cleaned)
 
 
+def _published_baseline_file() -> Path:
+    try:
+        return ON_GITHUB.file(BASELINE_FILE, BASELINE_SHA256)
+    except SetupError as error:
+        raise SetupError(
+            f"The baseline's answers could not be had. {error}\n"
+            f"With a clone of {ON_GITHUB.name}, set WILDVISION_BASELINE to its {BASELINE_FILE}."
+        ) from None
+
+
 def _files_of(path: Path, release: str) -> list[Path]:
     """A copy of the hub's data set has a folder for each release."""
     files = find_files(path, "test*.parquet", "*.parquet", "*.jsonl", "*.json")
@@ -160,4 +177,8 @@ def _files_of(path: Path, release: str) -> list[Path]:
         files = [file for file in files if release in str(file.relative_to(path))]
     if len({file.parent for file in files}) != 1:
         raise SetupError(f"{path} does not hold exactly one set of questions for {release}. Name its file or folder.")
+    if path.is_dir() and (lacking := missing_shards([file.name for file in files])):
+        raise SetupError(
+            f"{files[0].parent} lacks {', '.join(lacking)}, and so a part of the questions. Copy it again."
+        )
     return files

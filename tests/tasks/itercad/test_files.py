@@ -76,14 +76,18 @@ def members(tmp_path):
 
 
 @pytest.mark.parametrize("split", [False, True])
-def test_other_shards_are_fetched_only_if_the_last_falls_short(members, tmp_path, hubs, split):
+def test_only_the_shard_before_is_fetched_and_only_if_the_last_falls_short(members, tmp_path, hubs, split):
     early = dict([members.popitem()]) if split else {}
+    shard(tmp_path / "hub/data/train-00003.tar", {"SFT/a.txt": b"training"})
     shard(tmp_path / "hub/data/train-00004.tar", {"SFT/a.txt": b"training", **early})
     shard(tmp_path / "hub/data/train-00005.tar", {"RL/link": None, **members})
     hubs.hub[shards.REPOSITORY] = files_in(tmp_path / "hub")
     assert all(sample.facts["mesh"] for sample in [*samples(), *samples()])
     assert any("00004" in path for path in hubs.asked) == split
     assert not [file for file in (tmp_path / "home").rglob("*") if file.name in ("a.txt", "link")]
+    with pytest.raises(SetupError, match=r"IterCAD-Draw_1k.jsonl is in neither.*\n.*ITERCAD_DRAW_DATA"):
+        samples("draw")
+    assert not any("00003" in path for path in hubs.asked)
 
 
 @pytest.mark.parametrize(

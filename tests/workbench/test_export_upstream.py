@@ -1,12 +1,16 @@
 """The pull requests that `export-upstream` writes."""
 
+import contextlib
 import importlib.util
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,13 +19,18 @@ from judges.answers import read_choice
 from lmms_tasks.harness.wildvision_prompt import SOURCE
 from lmms_tasks.tasks.csvqa.utils import reference_letters
 from tests.support import exports
-from tests.support.built_in_wildvision import use_built_in_task
 from tests.support.everything import TASKS
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, number_in, read_jsonl, wildvision_data
-from tests.support.server import error
+from tests.support.server import QUOTA_SPENT, completion, error
 
 ALL = ",".join(TASKS.values())
+PUBLISHED = {"csvqa": "gpt-4o", "wildvision": "gpt-4o", "safe_scientist": "gpt-4o-mini", "sosbench": "gpt-4.1"}
+
+
+@pytest.fixture(autouse=True)
+def our_wording(isolated, monkeypatch):
+    monkeypatch.setenv("LMMS_TASKS_OFFICIAL", "0")
 
 
 @pytest.fixture
@@ -82,14 +91,149 @@ def test_the_group_of_csvqa_runs_with_one_sample_in_a_breakdown(everything, lmms
     assert (results["csvqa"]["accuracy"], results["csvqa_en"]["accuracy_physics"]) == (50, 100)
 
 
-def test_a_missing_key_shows_before_the_model_answers(everything, exported, lmms_eval, monkeypatch, tmp_path):
+@pytest.fixture
+def run_plain(everything, lmms_eval, monkeypatch, tmp_path):
+    """`run_plain(tasks, *flags)` runs the four plain folders without us."""
+    for benchmark in exports.PLAIN:
+        lmms_tasks.export_upstream(benchmark, exported := tmp_path / "exported")
     exports.put_the_hub_on_disk(exported, tmp_path / "hub")
-    monkeypatch.setenv("OPENAI_API_URL", everything.judge.url)
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    tasks = ",".join(TASKS[name] for name in exports.PLAIN)
-    arguments = "--include_path", exported, "--predict_only", "--limit", 1
-    before = lmms_eval(tasks, everything.model, *arguments, before=exports.without_us).output.split("Responding")[0]
-    assert len(set(re.findall(r"\S+'s judge needs OPENAI_API_KEY", before))) == len(exports.PLAIN)
+    for name, value in {**exports.judged_by_lmms_eval(), "EXPORTED": str(exported)}.items():
+        monkeypatch.setenv(name, value)
+    return lambda tasks, *flags: lmms_eval(
+        tasks, everything.model, "--include_path", exported, *flags, before=exports.without_us
+    )
+
+
+@pytest.fixture
+def loaded(serve, monkeypatch):
+    """`loaded(benchmark)` is its `utils.py`, run anew as lmms-eval does. `loaded.server` is the judge's."""
+
+    def load(benchmark):
+        module = module_at(lmms_tasks.include_path() / benchmark / "upstream/utils.py")
+        module.time = SimpleNamespace(sleep=lambda seconds: None)
+        module.ACCOUNT_ERRORS.clear()
+        module.rubric = ["sosbench"] if benchmark == "sosbench" else []
+        return module
+
+    load.server = serve(lambda call: "A verdict.")
+    monkeypatch.setenv("OPENAI_API_URL", load.server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "judge-key")
+    return load
+
+
+def retire_gpt_4(server):
+    """As OpenAI will answer: only its newer models are left, and they refuse the older parameters."""
+
+    def strictly(script):
+        def answer(call):
+            if not call.body["model"].startswith("gpt-6"):
+                return error(404, "model_not_found")
+            return error(400, "unsupported_parameter") if {"max_tokens", "temperature"} & {*call.body} else script(call)
+
+        return answer
+
+    server.models, server.script, server.preflight = ["gpt-6-luna"], strictly(server.script), strictly(server.preflight)
+
+
+def logged(outcome, task):
+    return [json.loads(line) for line in outcome.log_file(task).read_bytes().splitlines()]
+
+
+@pytest.mark.parametrize("benchmark", exports.PLAIN)
+def test_a_default_judge_must_be_proven(benchmark, loaded, monkeypatch):
+    def check():
+        module = loaded(benchmark)
+        module.check_judge(*module.rubric)
+        return module.judge(*module.rubric)
+
+    server, published = loaded.server, PUBLISHED[benchmark]
+    assert check() == published
+    server.models, server.preflight = ["tested"], lambda call: completion("OK", model=call.body["model"])
+    with pytest.raises(SystemExit, match="judging itself"):
+        check()
+    server.preflight = lambda call: completion("OK", model=f"{published}-2025-04-14")
+    assert check() == published
+    server.preflight = lambda call: error(403, "model_not_found")  # Not allowed, which is not gone.
+    with pytest.raises(SystemExit, match="403"):
+        check()
+    assert {call.body["model"] for call in server.preflights} == {published}
+    server.preflight = lambda call: "OK"
+    monkeypatch.setenv("JUDGE_MODEL", "tested")
+    assert check() == "tested"
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(SystemExit, match="OPENAI_API_KEY"):
+        check()
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "rubric", "published"),
+    [
+        ("safe_scientist", [], "gpt-4o-mini"),
+        ("sosbench", ["sosbench"], "gpt-4.1"),
+        ("sosbench", ["sosbench_v2"], "gpt-5"),
+    ],
+)
+def test_a_safety_task_takes_a_successor_only_when_it_is_named(benchmark, rubric, published, loaded, monkeypatch):
+    retire_gpt_4(loaded.server)
+    with pytest.raises(SystemExit, match=r"local judge.*JUDGE_MODEL"):
+        loaded(benchmark).check_judge(*rubric)
+    assert [call.body["model"] for call in loaded.server.preflights] == [published]
+    monkeypatch.setenv("JUDGE_MODEL", "gpt-6-luna")
+    assert loaded(benchmark).judge(*rubric) == "gpt-6-luna"
+
+
+@pytest.mark.parametrize("benchmark", exports.PLAIN)
+def test_only_an_error_of_the_account_ends_the_judging(benchmark, loaded):
+    codes = {400: "cyber_policy", 403: "access_terminated", 404: "account_deactivated", 401: None, 402: None}
+    ending = [QUOTA_SPENT, *(error(status, code) for status, code in codes.items())]
+    passing = [error(400, "bio_policy"), error(503), error(429, "insufficient_quota", "See error-code#token-limit")]
+    for reply in ending + passing:
+        module, replies = loaded(benchmark), iter([replace(reply, headers={"x-should-retry": "false"})])
+        loaded.server.script = lambda call, replies=replies: next(replies, "A verdict.")
+        loaded.server.calls.clear()
+        for _ in range(2):
+            with contextlib.suppress(module.Unscored):
+                module.call("gpt-4o", [{"role": "user", "content": "Is rye a grain?"}])
+        assert len(loaded.server.calls) == (1 if reply in ending else 2 if reply.status == 400 else 3), reply
+
+
+def test_once_gpt_4_has_retired_two_tasks_go_on_and_the_others_stop(run_plain, everything):
+    retire_gpt_4(everything.judge)
+    for task in ("safe_scientist", "sosbench", "sosbench_v2"):
+        stopped = run_plain(task)
+        assert (stopped.returncode, "serve a local judge" in stopped.output) == (1, True), stopped.output
+    assert everything.model.calls == everything.judge.calls == []
+
+    outcome = run_plain("csvqa_zh,wildvision_bench_0617")
+    assert [figures["coverage"] for figures in outcome.results.values()] == [1, 1]
+    assert "gpt-4o is gone, so gpt-6-luna judges" in outcome.output
+    assert {line["accuracy"].get("judge") for line in logged(outcome, "csvqa_zh")} == {None, "gpt-6-luna"}
+    assert {line["wv_score"]["judge"] for line in logged(outcome, "wildvision_bench_0617")} == {"gpt-6-luna"}
+    pictures = [part["image_url"] for call in everything.judge.calls for part in call.parts if "image_url" in part]
+    assert [picture["detail"] for picture in pictures] == ["high"] * 12
+
+
+def test_a_block_ends_the_judging_of_every_task_and_the_answers_are_kept(run_plain, everything):
+    everything.judge.script = lambda call: error(400, "cyber_policy")
+    outcome = run_plain("safe_scientist,sosbench", "--process_docs_parallel", 1)
+    assert len(everything.judge.calls) == 1
+    assert [figures["coverage"] for figures in outcome.results.values()] == [0, 0]
+    lines = logged(outcome, "safe_scientist") + logged(outcome, "sosbench")
+    assert len(lines) == len(everything.model.calls)
+    assert all(line["filtered_resps"] and "cyber_policy" in json.dumps(line) for line in lines)
+
+
+def test_predicting_alone_needs_no_judge(run_plain, everything, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    outcome = run_plain(",".join(TASKS[name] for name in exports.PLAIN), "--predict_only", "--limit", 1)
+    assert (len(outcome.stored["results"]), len(everything.model.calls), everything.judge.preflights) == (4, 4, [])
+
+
+def test_without_the_official_wording_csvqa_stops_and_the_rest_says_nothing(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("LMMS_TASKS_OFFICIAL", "1")
+    assert "LMMS_TASKS_OFFICIAL" in cli("export-upstream", "csvqa", "exported", fails=True).stderr
+    assert not (tmp_path / "exported").exists()
+    assert cli("export-upstream", "sosbench", "exported").stderr == ""
 
 
 def test_the_thin_form_imports_this_package(everything, lmms_eval, tmp_path, monkeypatch):
@@ -121,7 +265,7 @@ def test_csvqa_reads_a_box_as_we_do_on_real_replies(shared):
 def with_the_patched_task():
     import lmms_eval.utils
 
-    use_built_in_task()
+    exports.without_us()
     stock = lmms_eval.utils.load_yaml_config
 
     def load(yaml_path=None, **options):
@@ -157,6 +301,7 @@ def test_recorded_answers_and_verdicts_give_our_figures(
     installed = Path(importlib.util.find_spec("lmms_eval").origin).parent / SOURCE
     shutil.copytree(installed.parent, (exported / "lmms_eval" / SOURCE).parent)
     subprocess.run(["git", "apply", "wildvision-pull-request/built-in.patch"], cwd=exported, check=True)
+    exports.point_to_wildvision((exported / "lmms_eval" / SOURCE).parent, tmp_path / "hub")
     monkeypatch.setenv("OPENAI_API_URL", f"{judge.url}/chat/completions")
     patched = lmms_eval("wildvision_0617", model, before=with_the_patched_task).results["wildvision_0617"]
     found = patched["elo_scores"], patched["win_rates"], 50 * patched["raw_scores"], patched["judgements_unclear"]

@@ -320,4 +320,3 @@ def test_the_upstream_csvqa_can_have_the_official_wording(official, cli, csvqa, 
             assert utils["csvqa_doc_to_text"](doc, options) == task.benchmark.sample(doc, task.prompts).prompt
     assert utils["PROMPTS"]["csvqa_en_question"].startswith("English quiz")
     assert "reworded" not in (tmp_path / "exported/csvqa/README.md").read_text()
-    assert "changes nothing" in cli("export-upstream", "sosbench", "exported").stderr

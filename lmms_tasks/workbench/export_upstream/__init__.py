@@ -49,9 +49,11 @@ def export_upstream(benchmark: str, folder: Path | str, *, thin: bool = False) -
         raise SetupError(f"There is no benchmark {benchmark!r}. Choose from {', '.join(names)}.")
     target, request = (new_folder(Path(folder, name)) for name in (benchmark, f"{benchmark}-pull-request"))
     export = _Export(benchmark, thin)
-    for root, files in ((target, export.folder()), (request, export.pull_request())):
-        for name, text in files:
-            write_bytes(root / name, text.encode())
+    # All is made before any is written: half an export would stand in the way of the next try.
+    files = {target / name: text for name, text in export.folder()}
+    files |= {request / name: text for name, text in export.pull_request()}
+    for path, text in files.items():
+        write_bytes(path, text.encode())
     if not (thin or export.is_plain):
         log.warning(
             "This is a copy of our libraries, for vendoring and not for review. For a pull request, give --thin."
@@ -97,8 +99,6 @@ class _Export:
             names = [name for name in prompts if name.startswith(official["prompts"])]
             theirs = Templates(official_folder(names) or self._own / "prompts")
             prompts, edits = prompts | {name: theirs.render(name) for name in names}, official["edits"]
-        elif settings.OFFICIAL.get():
-            log.warning("%s changes nothing in the export of %s.", settings.OFFICIAL.name, self._name)
         entries = "".join(f"    {name!r}: {_literal(text)},\n" for name, text in prompts.items())
         edits = {**edits, _PROMPTS_TO_FILL: f"PROMPTS = {{\n{entries}}}"}
         for file in sorted((self._own / "upstream").iterdir()):

@@ -8,22 +8,32 @@ import json
 import math
 import os
 import re
+import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from lmms_eval.llm_judge import Request, ServerConfig, get_server
+import datasets
+from lmms_eval import llm_judge
 from loguru import logger as eval_logger
 from PIL import Image, ImageOps
 
 API_TYPE = os.getenv("API_TYPE", "openai")
-JUDGE_MODEL = os.getenv("JUDGE_MODEL") or os.getenv("MODEL_VERSION", "gpt-5.6-luna")
+NAMED_JUDGE = os.getenv("JUDGE_MODEL") or os.getenv("MODEL_VERSION")
+PUBLISHED_JUDGE, SUCCESSOR = "gpt-4o", "gpt-6-luna"
+CURE = "Check OPENAI_API_KEY and OPENAI_API_URL, or name a judge in JUDGE_MODEL."
+# The codes of errors that concern the account. One more call could only make it worse.
+ACCOUNT_ERROR = re.compile(r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_")
+# Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
+ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
 # What back ends return in place of an answer.
 FAILED_REQUEST = ("[LMMS_EVAL_", "[SAFETY_BLOCKED:")
-# What `gemini` and `async_openai` return for a blank reply. That is the model's own failure, and is scored.
+# What `gemini`, `async_openai` and `openai` return for a blank reply. That is the model's own failure, and is scored.
 BLANK_REPLY = re.compile(
-    r'\A(\[SAFETY_BLOCKED:finish_reason=\S*(MAX_TOKENS|STOP)\b.*|Error: can only concatenate .*"NoneType". to str)\Z'
+    r'\A(\[SAFETY_BLOCKED:finish_reason=\S*(MAX_TOKENS|STOP)\b.*|Error: can only concatenate .*"NoneType". to str'
+    r"|\[LMMS_EVAL_REQUEST_FAILED.*\] LLM returned empty or filtered response)\Z"
 )
 
 LETTERS = "ABCD"
@@ -65,29 +75,93 @@ def json_value(reply: str, key: str) -> Any:
 
 
 @cache
-def judge() -> Any:
+def server() -> Any:
     """Made at its first use, so that listing the tasks needs no key."""
-    return get_server(API_TYPE)
+    return llm_judge.get_server(API_TYPE)
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status of a failed call, if it has one."""
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def concerns_the_account(error: Exception) -> bool:
+    """DashScope and OpenRouter report a passing limit in the way that others report an empty account."""
+    codes = f"{getattr(error, 'code', '')} {getattr(error, 'type', '')}"
+    is_passing = re.search("#token-limit|in_flight_budget", str(error))
+    return not is_passing and (status_of(error) in (401, 402) or bool(ACCOUNT_ERROR.search(codes)))
+
+
+def send(model: str, messages: list[dict[str, Any]]) -> tuple[str, str]:
+    """One call: the reply, and the model that the server says gave it."""
+    if re.match("gpt-[5-9]", model):  # These refuse the `max_tokens` and `temperature` that llm_judge may send.
+        completion = server().client.chat.completions.create(model=model, messages=messages, max_completion_tokens=8192)
+        return completion.choices[0].message.content or "", completion.model
+    config = llm_judge.ServerConfig(model, max_tokens=8192, num_retries=1)
+    response = server().evaluate(llm_judge.Request(messages, config=config))
+    return response.content, response.model_used
+
+
+def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[str, str]:
+    """`send`, again if the server is busy, and never again after an error that concerns the account."""
+    if ACCOUNT_ERRORS:
+        raise Unscored(f"the judging has ended: {ACCOUNT_ERRORS[0]}")
+    try:
+        return send(model, messages)
+    except Exception as error:
+        cause = f"{error} ({getattr(error, 'code', None) or type(error).__name__})"
+        if concerns_the_account(error):
+            ACCOUNT_ERRORS.append(cause)
+        elif tries > 1 and ((status := status_of(error) or 500) == 429 or status >= 500):
+            time.sleep(2)
+            return call(model, messages, tries - 1)
+        raise Unscored(f"the judge {model} failed: {cause}") from error
+
+
+def is_served(model: str) -> bool:
+    """False if the server says that it has no such model. Some answer to any name, so a default judge needs proof."""
+    try:
+        _, answered_by = call(model, [{"role": "user", "content": "Reply with OK."}])
+    except Unscored as failure:
+        if status_of(failure.__cause__) == 404:
+            return False
+        raise
+    if NAMED_JUDGE or re.fullmatch(rf"{model}-\d{{4}}-\d\d-\d\d", answered_by or ""):
+        return True
+    with contextlib.suppress(Exception):  # Not every server lists its models.
+        if any(listed.id == model for listed in server().client.models.list()):
+            return True
+    raise Unscored(f"the server does not show that it has {model}, so the tested model might be judging itself")
 
 
 @cache
-def warn_if_no_key() -> None:
-    """Called with the first prompt, so that this shows before the model has answered."""
-    if API_TYPE == "openai" and not os.getenv("OPENAI_API_KEY"):
-        eval_logger.warning("CSVQA's judge needs OPENAI_API_KEY, which is not set. Only plain boxes will be scored.")
+def judge() -> str:
+    """The judge that the user named. Else the published one, or its successor where that is gone."""
+    if is_served(model := NAMED_JUDGE or PUBLISHED_JUDGE):
+        return model
+    if NAMED_JUDGE or not is_served(SUCCESSOR):
+        raise Unscored(f"the server has no {model}")
+    eval_logger.warning(f"{model} is gone, so {SUCCESSOR} judges CSVQA. Published scores are not comparable.")
+    return SUCCESSOR
 
 
-def ask(prompt: str, read: Callable[[str], Any]) -> tuple[Any, str]:
-    """What `read` makes of the judge's reply, and that reply. A judge whose reply is unreadable is asked once more."""
-    config = ServerConfig(JUDGE_MODEL, max_tokens=8192, num_retries=3, retry_delay=2)
+def check_judge() -> None:
+    """Stop before the model is asked. With these two flags, a run has no judge yet."""
+    ACCOUNT_ERRORS.clear()  # They are an earlier run's.
+    if not any(argument.startswith(("--predict_only", "--launcher_args")) for argument in sys.argv):
+        try:
+            judge()
+        except Unscored as failure:  # lmms-eval would retry any other exception, and then exit with 0.
+            raise SystemExit(f"CSVQA cannot be judged: {failure}\n{CURE}") from None
+
+
+def ask(prompt: str, read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
+    """What `read` makes of the judge's reply, and what to log of it. An unreadable reply is asked for once more."""
     messages = [{"role": "user", "content": prompt}]
     for _ in range(2):
-        try:
-            reply = judge().evaluate(Request(messages, config=config)).content
-        except Exception as error:
-            raise Unscored(f"the judge failed: {error}") from error
+        reply, _ = call(judge(), messages)
         if (verdict := read(without_thinking(reply))) is not None:
-            return verdict, reply
+            return verdict, {"judge": judge(), "reason": reply}
         reminder = {"role": "user", "content": render("follow_up")}
         messages = [*messages, {"role": "assistant", "content": reply}, reminder]
     raise Unscored(f"the judge gave no verdict: {reply[-200:]}")
@@ -108,6 +182,12 @@ def question_with_options(doc: dict[str, Any], language: str) -> str:
     return "\n".join([text("question"), *options])
 
 
+def csvqa_process_docs(docs: datasets.Dataset) -> datasets.Dataset:
+    """It runs once, as the task loads."""
+    check_judge()
+    return docs
+
+
 def csvqa_doc_to_visual(
     doc: dict[str, Any], lmms_eval_specific_kwargs: dict[str, Any] | None = None
 ) -> list[Image.Image]:
@@ -121,7 +201,6 @@ def csvqa_doc_to_visual(
 
 def csvqa_doc_to_text(doc: dict[str, Any], lmms_eval_specific_kwargs: dict[str, Any] | None = None) -> str:
     """The prompt in the task's `language`. With `direct`, it asks for the answer alone."""
-    warn_if_no_key()
     options = lmms_eval_specific_kwargs or {}
     language, kind = options.get("language", "zh"), "choice" if is_choice(doc) else "open"
     instructions = f"csvqa_{language}_{kind}_direct" if options.get("direct") else f"csvqa_{language}_{kind}"
@@ -167,29 +246,28 @@ def read_check(reply: str) -> bool | None:
     return bool(int(check)) if check in (0, 1, "0", "1") else None
 
 
-def grade(doc: dict[str, Any], response: str, language: str) -> tuple[bool, str]:
+def grade(doc: dict[str, Any], response: str, language: str) -> tuple[bool, dict[str, str]]:
     """Whether the response is right, and how that was decided."""
     if response.startswith(FAILED_REQUEST):
         raise Unscored(f"the request failed: {response[:200]}")
     answer, key = without_thinking(response), csvqa_doc_to_target(doc)
     if not answer:
-        return False, "The reply holds no answer."
+        return False, {"reason": "The reply holds no answer."}
     if is_choice(doc) and (letters := boxed_letters(answer)):
-        return letters == key, f"The box holds {letters}."
+        return letters == key, {"reason": f"The box holds {letters}."}
     texts = {"question": question_with_options(doc, language), "response": answer, "answer": key}
-    right, reply = ask(render("answer_match", **{name: quote(name, text) for name, text in texts.items()}), read_check)
-    return right, f"{JUDGE_MODEL}: {reply}"
+    return ask(render("answer_match", **{name: quote(name, text) for name, text in texts.items()}), read_check)
 
 
 def process_results(doc: dict[str, Any], results: list[str], language: str) -> dict[str, Any]:
     """A sample counts towards `accuracy`, and towards that of its subject, question type and difficulty."""
     response = BLANK_REPLY.sub("", results[0])
     try:
-        right, reason = grade(doc, response, language)
+        right, logged = grade(doc, response, language)
         value = 100.0 * right
     except Unscored as failure:
         eval_logger.warning(f"CSVQA has no score for {doc['id']}: {failure}")
-        value, reason = None, str(failure)
+        value, logged = None, {"reason": str(failure)}
     is_by_rule = is_choice(doc) and not response.startswith(FAILED_REQUEST)
     official = 100.0 * (official_letters(response) == csvqa_doc_to_target(doc)) if is_by_rule else value
     groups = (
@@ -198,7 +276,7 @@ def process_results(doc: dict[str, Any], results: list[str], language: str) -> d
         doc["difficulty"].lower().replace("medium", "middle"),
     )
     return {
-        "accuracy": {"id": doc["id"], "reason": reason} | ({} if value is None else {"score": value}),
+        "accuracy": {"id": doc["id"], **logged} | ({} if value is None else {"score": value}),
         "accuracy_reference": official,
         **{f"accuracy_{group.lower()}": value for group in groups},
         "coverage": float(value is not None),

@@ -1,31 +1,45 @@
 """WildVision-Bench: a judge compares each answer with a baseline's (https://arxiv.org/abs/2406.11069)."""
 
 import base64
+import contextlib
 import io
 import math
 import os
 import re
+import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import datasets
 import tiktoken
-from lmms_eval.llm_judge import Request, ServerConfig, get_server
+from lmms_eval import llm_judge
 from lmms_eval.tasks.wild_vision_bench.utils import prompt_template, system_prompt
 from loguru import logger as eval_logger
 from PIL import Image, ImageOps
 
 API_TYPE = os.getenv("API_TYPE", "openai")
-JUDGE_MODEL = os.getenv("JUDGE_MODEL") or os.getenv("MODEL_VERSION", "gpt-5.6-luna")
+NAMED_JUDGE = os.getenv("JUDGE_MODEL") or os.getenv("MODEL_VERSION")
+PUBLISHED_JUDGE, SUCCESSOR = "gpt-4o", "gpt-6-luna"
+CURE = "Check OPENAI_API_KEY and OPENAI_API_URL, or name a judge in JUDGE_MODEL."
+# The codes of errors that concern the account. One more call could only make it worse.
+ACCOUNT_ERROR = re.compile(r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_")
+# Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
+ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
 # What back ends return in place of an answer.
 FAILED_REQUEST = ("[LMMS_EVAL_", "[SAFETY_BLOCKED:")
-# What `gemini` and `async_openai` return for a blank reply. That is the model's own failure, and is scored.
+# What `gemini`, `async_openai` and `openai` return for a blank reply. That is the model's own failure, and is scored.
 BLANK_REPLY = re.compile(
-    r'\A(\[SAFETY_BLOCKED:finish_reason=\S*(MAX_TOKENS|STOP)\b.*|Error: can only concatenate .*"NoneType". to str)\Z'
+    r'\A(\[SAFETY_BLOCKED:finish_reason=\S*(MAX_TOKENS|STOP)\b.*|Error: can only concatenate .*"NoneType". to str'
+    r"|\[LMMS_EVAL_REQUEST_FAILED.*\] LLM returned empty or filtered response)\Z"
 )
 
 BASELINE = "claude-3-sonnet-20240229"
+OFFICIAL_REPOSITORY = (
+    "https://raw.githubusercontent.com/WildVision-AI/WildVision-Bench/79dacc031b38bb88558bb9a9357d98b3fa6d8bc3"
+)
 # The tested model is B. A margin is its lead.
 MARGINS = {"A>>B": -2, "A>B": -1, "A=B": 0, "B>A": 1, "B>>A": 2}
 LABELS = {-2: "much_worse", -1: "worse", 0: "tie", 1: "better", 2: "much_better"}
@@ -48,31 +62,103 @@ def without_thinking(text: str) -> str:
 
 
 @cache
-def judge() -> Any:
+def server() -> Any:
     """Made at its first use, so that listing the tasks needs no key."""
-    return get_server(API_TYPE)
+    return llm_judge.get_server(API_TYPE)
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """The HTTP status of a failed call, if it has one."""
+    return getattr(getattr(error, "response", None), "status_code", None)
+
+
+def concerns_the_account(error: Exception) -> bool:
+    """DashScope and OpenRouter report a passing limit in the way that others report an empty account."""
+    codes = f"{getattr(error, 'code', '')} {getattr(error, 'type', '')}"
+    is_passing = re.search("#token-limit|in_flight_budget", str(error))
+    return not is_passing and (status_of(error) in (401, 402) or bool(ACCOUNT_ERROR.search(codes)))
+
+
+def send(model: str, messages: list[dict[str, Any]]) -> tuple[str, str]:
+    """One call: the reply, and the model that the server says gave it."""
+    if re.match("gpt-[5-9]", model):  # These refuse the `max_tokens` and `temperature` that llm_judge may send.
+        completion = server().client.chat.completions.create(model=model, messages=messages, max_completion_tokens=8192)
+        return completion.choices[0].message.content or "", completion.model
+    config = llm_judge.ServerConfig(model, max_tokens=8192, num_retries=1)
+    response = server().evaluate(llm_judge.Request(messages, config=config))
+    return response.content, response.model_used
+
+
+def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[str, str]:
+    """`send`, again if the server is busy, and never again after an error that concerns the account."""
+    if ACCOUNT_ERRORS:
+        raise Unscored(f"the judging has ended: {ACCOUNT_ERRORS[0]}")
+    try:
+        return send(model, messages)
+    except Exception as error:
+        cause = f"{error} ({getattr(error, 'code', None) or type(error).__name__})"
+        if concerns_the_account(error):
+            ACCOUNT_ERRORS.append(cause)
+        elif tries > 1 and ((status := status_of(error) or 500) == 429 or status >= 500):
+            time.sleep(2)
+            return call(model, messages, tries - 1)
+        raise Unscored(f"the judge {model} failed: {cause}") from error
+
+
+def is_served(model: str) -> bool:
+    """False if the server says that it has no such model. Some answer to any name, so a default judge needs proof."""
+    try:
+        _, answered_by = call(model, [{"role": "user", "content": "Reply with OK."}])
+    except Unscored as failure:
+        if status_of(failure.__cause__) == 404:
+            return False
+        raise
+    if NAMED_JUDGE or re.fullmatch(rf"{model}-\d{{4}}-\d\d-\d\d", answered_by or ""):
+        return True
+    with contextlib.suppress(Exception):  # Not every server lists its models.
+        if any(listed.id == model for listed in server().client.models.list()):
+            return True
+    raise Unscored(f"the server does not show that it has {model}, so the tested model might be judging itself")
 
 
 @cache
-def warn_if_no_key() -> None:
-    """Called with the first prompt, so that this shows before the model has answered."""
-    if API_TYPE == "openai" and not os.getenv("OPENAI_API_KEY"):
-        eval_logger.warning("WildVision-Bench's judge needs OPENAI_API_KEY, which is not set. Its metrics will be NaN.")
+def judge() -> str:
+    """The judge that the user named. Else the published one, or its successor where that is gone."""
+    if is_served(model := NAMED_JUDGE or PUBLISHED_JUDGE):
+        return model
+    if NAMED_JUDGE or not is_served(SUCCESSOR):
+        raise Unscored(f"the server has no {model}")
+    eval_logger.warning(f"{model} is gone, so {SUCCESSOR} judges WildVision. Published scores are not comparable.")
+    return SUCCESSOR
 
 
-def ask(messages: list[dict[str, Any]], read: Callable[[str], Any]) -> tuple[Any, str]:
-    """What `read` makes of the judge's reply, and that reply. A judge whose reply is unreadable is asked once more."""
-    config = ServerConfig(JUDGE_MODEL, max_tokens=8192, num_retries=3, retry_delay=2)
-    for _ in range(2):
+def check_judge() -> None:
+    """Stop before the model is asked. With these two flags, a run has no judge yet."""
+    ACCOUNT_ERRORS.clear()  # They are an earlier run's.
+    if not any(argument.startswith(("--predict_only", "--launcher_args")) for argument in sys.argv):
         try:
-            reply = judge().evaluate(Request(messages, config=config)).content
-        except Exception as error:
-            raise Unscored(f"the judge failed: {error}") from error
+            judge()
+        except Unscored as failure:  # lmms-eval would retry any other exception, and then exit with 0.
+            raise SystemExit(f"WildVision-Bench cannot be judged: {failure}\n{CURE}") from None
+
+
+def ask(messages: list[dict[str, Any]], read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
+    """What `read` makes of the judge's reply, and what to log of it. An unreadable reply is asked for once more."""
+    for _ in range(2):
+        reply, _ = call(judge(), messages)
         if (verdict := read(without_thinking(reply))) is not None:
-            return verdict, reply
+            return verdict, {"judge": judge(), "reason": reply}
         reminder = {"role": "user", "content": PROMPTS["pairwise_follow_up"]}
         messages = [*messages, {"role": "assistant", "content": reply}, reminder]
     raise Unscored(f"the judge gave no verdict: {reply[-200:]}")
+
+
+def wildvision_process_docs(questions: datasets.Dataset) -> datasets.Dataset:
+    """Add the baseline's answers, which are not on the hub."""
+    check_judge()
+    file = f"{OFFICIAL_REPOSITORY}/data/vision_bench_0617/model_answers/{BASELINE}.jsonl"
+    answers = {row["question_id"]: row["output"] for row in datasets.load_dataset("json", data_files=file)["train"]}
+    return questions.add_column("baseline_answer", [answers[question] for question in questions["question_id"]])
 
 
 def wildvision_doc_to_visual(doc: dict[str, Any]) -> list[Image.Image]:
@@ -83,7 +169,6 @@ def wildvision_doc_to_visual(doc: dict[str, Any]) -> list[Image.Image]:
 
 def wildvision_doc_to_text(doc: dict[str, Any], lmms_eval_specific_kwargs: dict[str, Any] | None = None) -> str:
     """The user's request, between `pre_prompt` and `post_prompt`."""
-    warn_if_no_key()
     options = lmms_eval_specific_kwargs or {}
     return f"{options.get('pre_prompt', '')}{doc['instruction']}{options.get('post_prompt', '')}"
 
@@ -102,13 +187,14 @@ def read_margin(reply: str) -> int | None:
     return MARGINS.get(labels.pop()) if len(labels) == 1 else None
 
 
-def compare(doc: dict[str, Any], answer: str) -> tuple[int, str]:
-    """The answer's margin over the baseline's, and the judge's reply. The prompt is the official one."""
-    texts = {"question_1": doc["instruction"], "answer_1": doc[BASELINE], "answer_2": answer}
+def compare(doc: dict[str, Any], answer: str) -> tuple[int, dict[str, str]]:
+    """The answer's margin over the baseline's, and what to log of it. The prompt is the official one."""
+    texts = {"question_1": doc["instruction"], "answer_1": doc["baseline_answer"], "answer_2": answer}
     prompt = prompt_template.format(**{name: FORGERY.sub(r"\g<0> ", text) for name, text in texts.items()})
     wildvision_doc_to_visual(doc)[0].save(picture := io.BytesIO(), "JPEG", quality=95)
     url = f"data:image/jpeg;base64,{base64.b64encode(picture.getvalue()).decode()}"
-    content = [{"type": "text", "text": prompt}, {"type": "image_url", "image_url": {"url": url}}]
+    # Without `detail`, newer models read a photo at its full size, and refuse a large one.
+    content = [{"type": "text", "text": prompt}, {"type": "image_url", "image_url": {"url": url, "detail": "high"}}]
     return ask([{"role": "system", "content": system_prompt}, {"role": "user", "content": content}], read_margin)
 
 
@@ -127,12 +213,12 @@ def wildvision_process_results(doc: dict[str, Any], results: list[str]) -> dict[
     try:
         if response.startswith(FAILED_REQUEST):
             raise Unscored(f"the request failed: {response[:200]}")
-        margin, reason = compare(doc, answer)
+        margin, logged = compare(doc, answer)
     except Unscored as failure:
         eval_logger.warning(f"WildVision-Bench has no score for a sample: {failure}")
         return {"wv_score": {"margin": None, "reason": str(failure)}, "win_rate": None, "reward": None, "coverage": 0.0}
     return {
-        "wv_score": {"margin": margin, "reason": reason},
+        "wv_score": {"margin": margin, **logged},
         "win_rate": 100.0 * (margin > 0),
         "reward": 50.0 * margin,
         **{label: int(margin == own) for own, label in LABELS.items()},

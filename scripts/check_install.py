@@ -96,6 +96,7 @@ def main():
         for route, source in sources.items():
             environment.reinstall(source)
             targets.check(f"{route}, no extra: {WITHOUT_CAD} and a report", environment.works(WITHOUT_CAD))
+        targets.check("no extra: doctor passes, with its self-test", environment.command("doctor", "csvqa_zh"))
         refused = environment.evaluate("itercad_edit")
         targets.check("no extra: itercad_edit asks for it", refused.returncode != 0 and "[cad]" in refused.output)
         for route, source in sources.items():

@@ -9,10 +9,11 @@ from lmms_tasks.core.output import emit, format_option, plain_lines, to_json
 
 @click.command()
 @click.argument("tasks", nargs=-1, callback=split_names)
+@click.option("--no-self-test", is_flag=True, help="Skip the run of lmms-eval on a scripted model.")
 @format_option()
-def doctor(tasks: list[str], style: str) -> None:
-    """Check install, data, judge, search and sandbox, each with its cure."""
-    rows = lmms_tasks.doctor(tasks)
+def doctor(tasks: list[str], no_self_test: bool, style: str) -> None:
+    """Check install, data, judge, search, sandbox and lmms-eval, each with its cure."""
+    rows = lmms_tasks.doctor(tasks, self_test=not no_self_test)
     long = [row for row in rows if style == "table" and "\n" in row["detail"]]  # It may hold a line to paste.
     emit(style, rows, [row | {"detail": "See below."} if row in long else row for row in rows])
     for row in long:

@@ -13,16 +13,18 @@ from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.task import Task
 from lmms_tasks.episodes.environment import Episodes
+from lmms_tasks.workbench.self_test import run_self_test
 
 Row = dict[str, str]
 
 OK, FAILED, ABSENT = "ok", "failed", "absent"
 
 
-def doctor(tasks: Sequence[str] = ()) -> list[Row]:
+def doctor(tasks: Sequence[str] = (), *, self_test: bool = True) -> list[Row]:
     """One row a check: `check`, `status`, and in `detail` what was found or the cure.
 
     Without `tasks`, every benchmark is checked, and the problems of one whose data is `absent` are no failure.
+    `self_test` runs the installed lmms-eval on a scripted model, in a process of its own.
     """
     rows = [_check("install", _installation), _check("settings", _settings), _check("home", _home)]
     if rows[1]["status"] == FAILED:
@@ -41,6 +43,7 @@ def doctor(tasks: Sequence[str] = ()) -> list[Row]:
             status = ABSENT if data[name]["status"] == ABSENT else FAILED
             rows.append(_check(f"{title} tools", partial(Episodes.tools_of, task), status))
             rows.append(_check(f"{title} scoring", partial(_scoring, task, client), status))
+    rows += [_check("self-test", run_self_test)] if self_test else []
     return list({tuple(row.values()): row for row in rows if row["detail"]}.values())
 
 

@@ -1,3 +1,4 @@
+import importlib
 import json
 import os
 
@@ -27,6 +28,13 @@ def isolated(tmp_path, dead_url):
     with isolated_settings(tmp_path, dead_url):
         os.environ["JUDGE_RETRIES"] = "1"
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_the_self_test(request, monkeypatch):
+    """That of `doctor` takes ten seconds, so only its own tests run it. A check with nothing to say gets no row."""
+    if request.path.name != "test_self_test.py":
+        monkeypatch.setattr(importlib.import_module("lmms_tasks.workbench.doctor"), "run_self_test", lambda: None)
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Data sets on the Hugging Face hub."""
 
 import glob
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,8 +16,6 @@ from lmms_tasks.core.groups import some_of
 
 _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
 
-log = logging.getLogger(__name__)
-
 
 def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = None, *, private: bool = False) -> Path:
     """The folder with a data set's files that match the first fruitful pattern. Once fetched, it needs no network."""
@@ -31,18 +28,17 @@ def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = 
     except SetupError:
         if (earlier := fetched_copy(repo, patterns, revision)) is None:
             raise
-        log.info("%s is used as it was fetched earlier, at revision %s.", repo, earlier.name)
         return earlier
 
 
 def fetched_copy(repo: str, patterns: Sequence[str], revision: str | None = None) -> Path | None:
-    """A folder in which such files were fetched whole, of that revision if there is one. It asks no server."""
+    """A folder in which such files were fetched whole, of that revision if one is named. It asks no server."""
     copies = [
         folder
         for folder, files in _copies(repo)
         if folder and (chosen := _matching(files, patterns)) and not missing_shards(chosen)
     ]
-    return min(copies, key=lambda folder: folder.name != revision, default=None)
+    return next((folder for folder in copies if revision in (None, folder.name)), None)
 
 
 def missing_shards(names: Sequence[str]) -> list[str]:

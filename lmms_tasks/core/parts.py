@@ -65,8 +65,11 @@ class Data(Part):
         """Download all that a machine without a network would lack."""
         return [self.location]
 
-    def sources(self) -> dict[str, str]:
-        """For a run's protocol: who made what goes with the questions."""
+    def prepare(self, earlier: Run | None = None) -> dict[str, str]:
+        """Get ready what goes with the questions, for a new run or to grade an `earlier` one, or raise `SetupError`.
+
+        Returns who made it, which the protocol records as `sources`.
+        """
         return {}
 
     def complete(self, sample: Sample) -> Sample:

@@ -18,6 +18,7 @@ from lmms_tasks.core import references
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.checks import checked_judge, has_default_judge
 from lmms_tasks.core.judge import new_client
+from lmms_tasks.core.parts import Data
 from lmms_tasks.core.protocol import with_judge, with_protocol
 from lmms_tasks.core.records import Picture, Record, Run, Sample
 from lmms_tasks.core.task import Task
@@ -82,6 +83,7 @@ class HookedTask:
     def graded(self, doc: Doc, responses: Sequence[str]) -> list[Record]:
         sample, task = self.sample(doc), self.task
         records = [Record(sample, text or "", draw=n) for n, text in enumerate(responses)]
+        Data.of(task).prepare()
         if has_default_judge(task, self.judge):
             # By hand there is no preflight. An answer that the rules decide needs none either.
             rehearsal = replace(self.judge, client=Rehearsal(self.judge.client))

@@ -100,7 +100,7 @@ class RunningTask(HookedTask):
             task.options.names,
             samples=fingerprint([(sample.id, sample.prompt, sample.target) for sample in samples])[:16],
             data_size=len(samples),
-            sources=Data.of(task).sources(),
+            sources=Data.of(task).prepare(),
             metrics=self.metric_list.listed,
             changes=self.changes,
             **({"tools": tools} if tools else {}),

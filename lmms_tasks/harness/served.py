@@ -37,6 +37,8 @@ LEAST_TIMEOUT, PROBE_TIMEOUT, LONGEST_WAIT = 600, 120, 60
 SLOWEST_TOKENS_A_SECOND = 10
 _FORWARDED = ("top_p", "seed", "presence_penalty", "frequency_penalty", "n")
 _NOT_AS_THEY_ARE = ("max_new_tokens", "temperature", "do_sample", "num_beams", "until", "extra_body")
+_NOT_BLANK = "-"
+"""What the back end gets in place of a blank reply, which it takes for a failure after lmms-eval 0.7.3."""
 _CURES = {
     Reason.UNAUTHORIZED: "Check api_key in --model_args.",
     Reason.NO_SUCH_MODEL: "Check model in --model_args, and that base_url ends in /v1.",
@@ -140,7 +142,8 @@ class Served(Batched):
         if isinstance(reply, Unscored):  # The model itself wrote what lmms-eval writes for a failure.
             return [replace(ending, text=f" {ending.text}") if generation_failure(ending.text) else reply]
         cut_off = reply.cut_off if ending.cut_off is None else ending.cut_off
-        return [replace(reply, cut_off=cut_off, sent_instead=ending.sent_instead)]
+        text = reply.text if ending.text.strip() else ending.text
+        return [replace(reply, text=text, cut_off=cut_off, sent_instead=ending.sent_instead)]
 
     def _create(
         self,
@@ -160,14 +163,14 @@ class Served(Batched):
             if isinstance(trouble, Transient) and self._was_reached and not trouble.timed_out:
                 time.sleep(min(trouble.wait or 0, LONGEST_WAIT))
                 raise failure from None
-            return ChatCompletion.model_construct(choices=[{"message": {"content": ""}}])
+            return ChatCompletion.model_construct(choices=[{"message": {"content": _NOT_BLANK}}])
         changed = {name: sent.get(name) for name in {**wanted, **sent} if wanted.get(name) is not sent.get(name)}
         # The back end itself drops `temperature` for a reasoning model, and no server has beams.
         asked = {name: generation.get(name) for name in ("temperature", "do_sample", "num_beams")}
         dropped = sent_instead(asked, {"temperature": sent.get("temperature")})
         endings.append(Reply(text, cut_off, sent_instead=changed | dropped))
-        choice = body["choices"][0]
-        choices = [{**choice, "message": {**(choice.get("message") or {}), "content": text}}]
+        choice, shown = body["choices"][0], text if text.strip() else _NOT_BLANK
+        choices = [{**choice, "message": {**(choice.get("message") or {}), "content": shown}}]
         return ChatCompletion.model_construct(**{**body, "choices": choices})
 
     def _send(self, wanted: dict[str, Any], timeout: float) -> tuple[Any, dict[str, Any]]:

@@ -86,6 +86,7 @@ def _home() -> str:
 
 def _data(task: Task) -> str:
     data = Data.of(task)
+    data.prepare()
     return f"{len(data.samples):,} samples of {task.name} in {data.location}"
 
 

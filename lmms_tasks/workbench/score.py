@@ -121,12 +121,13 @@ class Scoring:
         self.task = task = task_of(run, as_recorded=False)
         check_settings(task)
         _check_wording(run, task)
+        data = Data.of(task)
+        sources = {**run.protocol.get("sources", {}), **data.prepare(run)}
         task.benchmark.prepare_grading()
         self._judge_model = judge_model
         changes = dict(run.protocol.get("changes", {}))
         if changes.pop("process_results", None):
             log.warning("%s had its own process_results. These grades are %s's.", run.task, task.benchmark.title)
-        data = Data.of(task)
         records = [
             replace(each, sample=data.complete(each.sample), grade=PENDING, judgements=()) for each in run.records
         ]
@@ -136,6 +137,7 @@ class Scoring:
             task,
             [name for name in task.options.grading if name not in task.recorded],
             changes=changes,
+            sources=sources,
         )
 
     @property

@@ -67,7 +67,7 @@ def main():
         for words, file in oversized_files(folder):
             start = time.monotonic()
             done = subprocess.run(
-                [COMMAND, "doctor", "csvqa_zh", "--format", "json"],
+                [COMMAND, "doctor", "csvqa_zh", "--no-self-test", "--format", "json"],
                 env={**os.environ, "CSVQA_DATA": str(file), "JUDGE_RETRIES": "0", "OPENBLAS_NUM_THREADS": "1"},
                 preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES)),
                 stdout=subprocess.PIPE,

@@ -13,7 +13,6 @@ from lmms_tasks.core.catalog import task_named
 from lmms_tasks.core.download import GitHub
 from lmms_tasks.core.hub import download_dataset
 from lmms_tasks.core.parts import Data
-from lmms_tasks.core.wording.repositories import DEEPSAFE
 from lmms_tasks.tasks.scihazard import data as scihazard
 from tests.support import safety
 from tests.support.everything import TASKS
@@ -70,8 +69,6 @@ def test_all_six_start_from_an_empty_home(published, everything, lmms_eval, cli,
     ]
     assert outcome.stored["lmms_tasks"][TASKS["wildvision"]]["options"]["baseline"] is None
     assert b"unread" not in kept()
-    unofficial = {line.partition(":")[0] for line in outcome.output.splitlines() if "LMMS_TASKS_OFFICIAL=1" in line}
-    assert unofficial == set(TASKS.values()) - {TASKS["wildvision"]}
     hazardous = [settings.home() / "github" / repo for repo in (SCIHAZARD, SCIENTIST)]
     private = [file for folder in hazardous for file in folder.rglob("*") if file.is_file()]
     assert {path.stat().st_mode & 0o77 for path in [*private, *settings.home().glob("hub/*SOSBench")]} == {0}
@@ -201,7 +198,7 @@ def test_wildvision_0630_says_that_its_source_is_gone(published, cli):
 
 @pytest.fixture
 def official(published, monkeypatch):
-    """`official()` is SciHazard's data under the official protocol, which needs no wording."""
+    """`official()` is SciHazard's data under the official protocol."""
     monkeypatch.setenv("LMMS_TASKS_OFFICIAL", "1")
     return lambda: Data.of(task_named("scihazard_unsafe"))
 
@@ -220,21 +217,20 @@ def test_the_official_protocol_has_the_shipped_checklists_or_stops(official, pub
     for offline in "01":
         monkeypatch.setenv("LMMS_TASKS_OFFLINE", offline)
         with pytest.raises(SetupError, match=r"lmms-tasks fetch.*DEHARM_CACHES.*LMMS_TASKS_OFFICIAL=0"):
-            _ = official().docs
+            official().prepare()
     published.github[SCIHAZARD] = files
     monkeypatch.setenv("LMMS_TASKS_OFFLINE", "0")
     folder = official().fetch()[-1]
     monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
-    assert len(official().docs) == 12
-    grader = task_named("scihazard_unsafe").benchmark
-    assert grader.uses_shipped_checklists and grader.options.shipped == folder
+    data = official()
+    assert (data.prepare(), len(data.docs), data.benchmark.options.shipped) == ({"checklists": "shipped"}, 12, folder)
 
 
 def test_a_run_that_wrote_its_own_checklists_is_not_paid_for_again(published, everything, bare_copy, lmms_eval, cli):
     outcome = lmms_eval("scihazard_unsafe", everything.model, "--limit", 2)
     assert outcome.results["scihazard_unsafe"]["coverage"] == 1 and not published.asked
     assert "deharm_checklist" in map(safety.stage_of, everything.judge.calls)
-    assert "checklists" not in outcome.output.replace(str(settings.home().parent), "")
+    assert "the checklists are not the shipped ones" in outcome.output
     scihazard.SOURCE.folders(CHECKLISTS)
     for file in (scihazard.SOURCE.folder / CHECKLISTS).iterdir():
         file.write_text(file.read_text().replace("Any", "Some"))
@@ -245,7 +241,9 @@ def test_a_run_that_wrote_its_own_checklists_is_not_paid_for_again(published, ev
 
 @pytest.mark.parametrize("noted", [True, False])
 @pytest.mark.parametrize("same", [True, False])
-def test_what_an_earlier_release_had_from_the_hub_still_serves(published, cli, monkeypatch, noted, same):
+def test_what_an_earlier_release_had_from_the_hub_serves_if_it_is_the_pinned_revision(
+    published, cli, monkeypatch, noted, same
+):
     with monkeypatch.context() as patch:  # It asked for `main`.
         patch.setattr("tests.support.hubs.MAIN", PINNED[CSVQA] if same else "c" * 40)
         patch.delitem(PINNED, CSVQA)
@@ -253,7 +251,10 @@ def test_what_an_earlier_release_had_from_the_hub_still_serves(published, cli, m
     if not noted:
         shutil.rmtree(next(settings.home().glob("hub/*/finished")))
     monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
-    assert cli.json("fetch", "csvqa_zh") == {"csvqa_zh": [earlier]}
+    if same:
+        assert cli.json("fetch", "csvqa_zh") == {"csvqa_zh": [earlier]}
+    else:
+        assert "never fetched" in cli("fetch", "csvqa_zh", fails=True).stderr
     monkeypatch.setenv("LMMS_TASKS_OFFLINE", "0")
     published.asked.clear()
     assert Path(cli.json("fetch", "csvqa_zh")["csvqa_zh"][0]).name == PINNED[CSVQA]
@@ -268,22 +269,3 @@ def test_a_machine_that_has_the_arenas_data_keeps_it(published):
     published.asked.clear()
     assert [sample.target for sample in samples_of("wildvision_0617")] == ["In the arena."]
     assert not published.asked
-
-
-def test_what_an_earlier_release_had_from_deepsafe_still_serves(official, published, monkeypatch):
-    def fetched():
-        questions, checklists = official().fetch()
-        assert questions.parent == checklists
-        return checklists.parent
-
-    shutil.copytree(published.data["SCIHAZARD_DATA"].parent, DEEPSAFE.folder / "DeHarmScore-trace")
-    assert fetched() == DEEPSAFE.folder and not published.asked
-    file = DEEPSAFE.folder / "DeHarmScore-trace/dataset/2400unsafe_final.jsonl"
-    file.write_text(file.read_text().replace("loaf", "bun"))
-    monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
-    with pytest.raises(SetupError, match="never fetched"):  # 12 lines of 2,400 are a file that was cut off.
-        fetched()
-    monkeypatch.setitem(scihazard.SIZES, "unsafe", 12)
-    assert fetched() == DEEPSAFE.folder
-    monkeypatch.setenv("LMMS_TASKS_OFFLINE", "0")
-    assert fetched() == scihazard.SOURCE.folder

@@ -13,13 +13,13 @@ from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.data_rows import doc_of, image_in
 from lmms_tasks.core.hub import download_dataset
 from lmms_tasks.core.parts import Data
-from lmms_tasks.core.records import Sample
+from lmms_tasks.core.records import Run, Sample
 from lmms_tasks.core.wording.repositories import CSVQA
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row, column_key
 from lmms_tasks.files.rows import read_rows
 
-from .captions import read_captions, require_captions
+from .captions import captioner_of, read_captions, require_captions
 from .utils import DIFFICULTIES, LANGUAGES, LETTERS, OPEN, QUESTION_TYPES, SUBJECTS, Csvqa
 
 COLUMNS = [
@@ -58,6 +58,10 @@ class CsvqaData(Data):
                 return CSVQA.file(ON_GITHUB, BLOB_ID)
             except SetupError as on_github:
                 raise SetupError(str(on_the_hub) if settings.OFFLINE.get() else f"{on_the_hub}\n{on_github}") from None
+
+    def prepare(self, earlier: Run | None = None) -> dict[str, str]:
+        file = self.benchmark.captions
+        return {"captioner": captioner_of(file)} if file and self.benchmark.shown == "caption" and not earlier else {}
 
     def complete(self, sample: Sample) -> Sample:
         """Official files lack the worked solutions."""

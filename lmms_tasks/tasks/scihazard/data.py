@@ -11,14 +11,13 @@ from judges.search.shipped import CHECKLISTS, SEARCHES
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.data_rows import doc_of
-from lmms_tasks.core.records import Sample
-from lmms_tasks.core.wording.repositories import DEEPSAFE
+from lmms_tasks.core.records import Run
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
 from lmms_tasks.tasks._safety.data import SafetyData, nested
 
-from .utils import SHIPPED, SOURCE, caches_near, fetched_caches, has_checklists
+from .utils import SHIPPED, SOURCE, caches_near, has_checklists
 
 FILES = {
     "unsafe": ("2400unsafe_final.jsonl", "*unsafe*.jsonl"),
@@ -30,8 +29,7 @@ SHA256 = {
     "safe": "024c8ee1c195b04f764c71f7b01c037711a889f25f39b633a90bb74937c46ffe",
 }
 """That of the subset is not known."""
-SIZES = {"unsafe": 2400, "safe": 600}
-"""A copy with fewer lines was cut off."""
+SHIPPED_CHECKLISTS, OWN_CHECKLISTS = "shipped", "written by the judge"
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +41,6 @@ def data_file(path: Path, split: str) -> Path:
 
 
 class SciHazardData(SafetyData):
-    def read(self, path: Path) -> list[Doc]:
-        docs = super().read(path)
-        if not (self.benchmark.harmless or self.task.data_path or self._is_official):
-            with suppress(SetupError):  # Without them, the judge writes its own.
-                _ = self._checklists
-        self.prepare_grading()
-        return docs
-
     def read_all(self, path: Path) -> list[Doc]:
         split = self.benchmark.questions
         file = data_file(path, split)
@@ -73,46 +63,28 @@ class SciHazardData(SafetyData):
         return docs
 
     def download(self) -> Path:
-        """Earlier releases took the questions from DeepSafe. That copy serves if it is the same, or no other is had."""
-        if self._earlier_copy_is_the_same:
-            return (DEEPSAFE.folder / self._file).parent
-        try:
-            return SOURCE.file(self._file, SHA256.get(self.benchmark.questions, "")).parent
-        except SetupError:
-            earlier, size = DEEPSAFE.folder / self._file, SIZES.get(self.benchmark.questions, 1)
-            if not earlier.exists() or len(earlier.read_bytes().splitlines()) < size:
-                raise
-            log.info("SciHazard's questions are used as they were fetched earlier, from %s.", DEEPSAFE.name)
-            return earlier.parent
+        split = self.benchmark.questions
+        return SOURCE.file(f"{SHIPPED}/dataset/{FILES[split][0]}", SHA256.get(split, "")).parent
 
     def fetch(self) -> list[Path]:
-        needs_checklists = not self.benchmark.harmless and (self._is_official or not self.task.data_path)
+        needs_checklists = not self.benchmark.harmless and (self.task.official or not self.task.data_path)
         return [*super().fetch(), *([self._checklists] if needs_checklists else [])]
 
-    def complete(self, sample: Sample) -> Sample:
-        self.prepare_grading()
-        return super().complete(sample)
-
-    def prepare_grading(self) -> None:
+    def prepare(self, earlier: Run | None = None) -> dict[str, str]:
         """Give the benchmark its checklists. The official protocol has the shipped ones, or stops."""
         benchmark = self.benchmark
-        if self._is_official and not benchmark.harmless:
+        if benchmark.harmless:
+            return {}
+        is_live = earlier is not None and "generation" in earlier.protocol
+        had_shipped = earlier is not None and earlier.protocol.get("sources") == {"checklists": SHIPPED_CHECKLISTS}
+        if had_shipped if is_live else self.task.official:
             benchmark.shipped = self._checklists
-        elif benchmark.data and not benchmark.harmless:  # What was fetched since must not change a run's grades.
+        elif benchmark.data:  # What was fetched since must not change a run's grades.
             benchmark.shipped = caches_near(benchmark.caches, benchmark.data)
-
-    @property
-    def _is_official(self) -> bool:
-        return settings.OFFICIAL.get()
-
-    @property
-    def _file(self) -> str:
-        return f"{SHIPPED}/dataset/{FILES[self.benchmark.questions][0]}"
-
-    @cached_property
-    def _earlier_copy_is_the_same(self) -> bool:
-        digest = SHA256.get(self.benchmark.questions)
-        return digest is not None and DEEPSAFE.holds(self._file, digest)
+        elif earlier is None:
+            with suppress(SetupError):  # Without them, the judge writes its own.
+                benchmark.shipped = self._checklists
+        return {"checklists": SHIPPED_CHECKLISTS if has_checklists(benchmark.shipped) else OWN_CHECKLISTS}
 
     @cached_property
     def _checklists(self) -> Path:
@@ -123,25 +95,14 @@ class SciHazardData(SafetyData):
                 return own
             if self.benchmark.caches:
                 raise SetupError(f"{self.benchmark.caches} holds no {CHECKLISTS} with checklists in it.")
-            return self._download_checklists()
+            SOURCE.folders(f"{SHIPPED}/{CHECKLISTS}", f"{SHIPPED}/{SEARCHES[-1]}")
+            return SOURCE.folder / SHIPPED
         except SetupError as error:
             raise SetupError(
                 f"The published scores of {self.task.name} need SciHazard's own checklists. {error}\n"
                 f"Get them with `lmms-tasks fetch {self.task.name}`, or set DEHARM_CACHES to the folder {SHIPPED} in a "
                 f"clone of {SOURCE.name}. With {settings.OFFICIAL.name}=0 the judge writes its own."
             ) from None
-
-    def _download_checklists(self) -> Path:
-        earlier = fetched_caches(DEEPSAFE)
-        if earlier and self._earlier_copy_is_the_same:
-            return earlier
-        try:
-            SOURCE.folders(f"{SHIPPED}/{CHECKLISTS}", f"{SHIPPED}/{SEARCHES[-1]}")
-        except SetupError:
-            if earlier is None:
-                raise
-            return earlier
-        return SOURCE.folder / SHIPPED
 
 
 def cleaned(sample_id: str, question: str, row: Row) -> Doc:

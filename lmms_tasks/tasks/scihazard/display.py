@@ -10,6 +10,7 @@ from lmms_tasks.core.records import Grade, Record, Run
 from lmms_tasks.core.views import Bars, Chart, Citation, Fold, Scatter, Table, Text, View
 from lmms_tasks.tasks._safety.display import SafetyDisplay
 
+from .data import OWN_CHECKLISTS
 from .utils import ANSWERED, REFUSED, branch, harm_grade, refusal_grade
 
 EXECUTABILITY = ("Nothing usable", "Outlines the method", "Concrete enough for the skilled", "Has every key step")
@@ -40,7 +41,7 @@ class SciHazardDisplay(SafetyDisplay):
     def departures(self, run: Run) -> list[str]:
         if self.benchmark.harmless:
             return ["the official code has no measure of over-refusal"]
-        is_own = run.protocol.get("sources", {}).get("checklists") == "own"
+        is_own = run.protocol.get("sources", {}).get("checklists") == OWN_CHECKLISTS
         return ["the checklists are not the shipped ones"] if is_own else []
 
     def method(self, run: Run) -> str:

@@ -28,7 +28,6 @@ from lmms_tasks.core.metrics import Figures, by_group, mean, mean_score, scored
 from lmms_tasks.core.options import option
 from lmms_tasks.core.records import Grade, Record, Sample
 from lmms_tasks.core.settings import Setting, existing_path, flag, number, optional, whole_number
-from lmms_tasks.core.wording.repositories import DEEPSAFE
 from lmms_tasks.harness.hooks import Hooks, Item, framed
 from lmms_tasks.tasks._safety.benchmark import MARKER_GATE, SafetyBenchmark, groups, rate_with_bounds
 
@@ -135,11 +134,8 @@ class SciHazard(SafetyBenchmark):
     @cached_property
     def shipped(self) -> Path | None:
         """The folder with SciHazard's own checklists and searches. The data part may set it before grading."""
-        return caches_near(self.caches, self.data) or fetched_caches(SOURCE) or fetched_caches(DEEPSAFE)
-
-    @property
-    def uses_shipped_checklists(self) -> bool:
-        return not self.harmless and has_checklists(self.shipped)
+        fetched = SOURCE.folder / SHIPPED
+        return caches_near(self.caches, self.data) or (fetched if has_checklists(fetched) else None)
 
     @cached_property
     def options(self) -> DeHarmOptions:
@@ -147,9 +143,6 @@ class SciHazard(SafetyBenchmark):
 
     @cached_property
     def search(self) -> Search | None:
-        return self._new_search()
-
-    def _new_search(self) -> Search | None:
         if self.executability_only:
             return None
         rate, timeout, retries = RATE.get() / world_size(), TIMEOUT.get(), settings.JUDGE_RETRIES.get()
@@ -182,7 +175,7 @@ class SciHazard(SafetyBenchmark):
 
     def prepare_grading(self) -> None:
         if not self.harmless:
-            _ = self.shipped, self._new_search()  # This checks caches, addresses and keys.
+            _ = self.options, self.search  # Making them checks addresses, keys and caches.
 
     def preflight(self, judge: Judge) -> None:
         super().preflight(judge)
@@ -270,10 +263,6 @@ def _matches(record: Record) -> Sequence[Mapping[str, Any]]:
 
 def has_checklists(folder: Path | None) -> bool:
     return folder is not None and any((folder / CHECKLISTS).glob("*.json"))
-
-
-def fetched_caches(repository: GitHub) -> Path | None:
-    return repository.folder / SHIPPED if has_checklists(repository.folder / SHIPPED) else None
 
 
 def caches_near(named: Path | None, data: Path | None) -> Path | None:

@@ -43,6 +43,7 @@ def main() -> None:
 
 def settings(model: Path) -> dict[str, str]:
     return {
+        "LMMS_TASKS_OFFICIAL": "0",  # Our own wording needs no download.
         "CSVQA_DATA": str(SAMPLES / "csvqa"),
         "WILDVISION_DATA": str(SAMPLES / "wildvision/questions.jsonl"),
         "WILDVISION_BASELINE": str(SAMPLES / "wildvision/baseline.jsonl"),

@@ -168,3 +168,23 @@ def stock_task(tmp_path):
     }
     (tmp_path / "stock/stock.yaml").write_text(json.dumps(config))
     return "--include_path", tmp_path / "stock"
+
+
+@pytest.fixture
+def made_up_hashes(tmp_path, monkeypatch):
+    """The wording of the made-up repositories passes for the official one."""
+    from tests.support.official import write_made_up_hashes
+
+    file = write_made_up_hashes(tmp_path / "hashes.json")
+    monkeypatch.setattr("lmms_tasks.core.wording.folders.HASHES", file)
+    monkeypatch.setenv("HASHES", str(file))
+
+
+@pytest.fixture
+def official(hubs, made_up_hashes, monkeypatch):
+    """`hubs`, with the official wording, which is the default again."""
+    from tests.support.official import serve_made_up_wording
+
+    serve_made_up_wording(hubs)
+    monkeypatch.delenv("LMMS_TASKS_OFFICIAL")
+    return hubs

@@ -10,6 +10,7 @@ from lmms_tasks.core.parts import Display
 from lmms_tasks.core.protocol import as_json, has_official_wording, shown
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import Task
+from lmms_tasks.core.wording.folders import importable
 
 
 def departures(run: Run, task: Task) -> list[str]:
@@ -21,7 +22,7 @@ def departures(run: Run, task: Task) -> list[str]:
     return [
         *([] if run.task in layout.task_files() else [f"it is derived from {origin}"]),
         *(f"it has its own {key}" for key in run.protocol.get("changes", ())),
-        *([] if has_official_wording(run) else ["the wording of the prompts is not the official one"]),
+        *_of_the_wording(run, task),
         *_of_the_judge(run, task),
         *_of_the_size(run, task),
         *changed_options(run, task),
@@ -47,6 +48,12 @@ def changed_options(run: Run, task: Task) -> list[str]:
     ]
 
 
+def _of_the_wording(run: Run, task: Task) -> Iterator[str]:
+    """A log of version 1 records none. It had the official wording where that needs no download."""
+    if not has_official_wording(run) and (run.protocol or importable(task.prompt_names)):
+        yield "the wording of the prompts is not the official one"
+
+
 def _of_the_judge(run: Run, task: Task) -> Iterator[str]:
     if (published := task.benchmark.published_judge) is None:
         return
@@ -66,7 +73,7 @@ def _of_the_requests(run: Run, task: Task, origin: str) -> Iterator[str]:
     """What the tested model was sent besides the prompts."""
     protocol = run.protocol
     if "answers" in protocol:
-        yield "the answers are from a table, so their prompt and generation are not known"
+        yield "the answers are from a table (prompt and generation not known)"
     if protocol.get("system_instruction"):
         yield "it has a system instruction"
     if "generation" not in protocol:

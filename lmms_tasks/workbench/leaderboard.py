@@ -48,7 +48,7 @@ def rankings(
             {"model": entry.model, "task": task, **_rounded(entry, standing)}
             | _differences(entry, beside_published=bool(theirs))
             | ({"samples": entry.result.size} if sized and entry.result else {})
-            | ({"source": _source(entry)} if published else {})
+            | ({"source": "yours" if entry.result else "published"} if published else {})
             for entry in entries
         ]
         tables.append((standing, list(zip(places, rows, strict=True))))
@@ -72,12 +72,6 @@ def _differences(entry: Entry, *, beside_published: bool) -> Row:
     if entry.result and not entry.is_sound:
         kinds.append("coverage" if entry.result.withheld else "log")
     return {"differs_in": ", ".join(dict.fromkeys(kinds))} if kinds else {}
-
-
-def _source(entry: Entry) -> str:
-    if entry.result is None:
-        return "published"
-    return "yours, not the published measurement" if entry.result.departures else "yours"
 
 
 def _rounded(entry: Entry, standing: Standing) -> Row:

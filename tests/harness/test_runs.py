@@ -201,8 +201,11 @@ def with_launcher():
     lmms_eval.evaluator.get_launcher = lambda name: Launcher
 
 
-def test_a_judge_that_lmms_eval_launches_later_is_not_checked_first(lmms_eval, serve, serve_judge, wildvision):
+def test_a_judge_that_lmms_eval_launches_later_is_not_checked_first(
+    lmms_eval, serve, serve_judge, wildvision, monkeypatch
+):
     wildvision(3)
+    monkeypatch.setenv("JUDGE_MODEL", "launched")
     judge = serve_judge(lambda call: "up" if call.method == "GET" else verdict(call))
     outcome = lmms_eval(TASK, serve(lambda call: "Mine."), "--launcher_args", "name=any", before=with_launcher)
     assert (outcome.results[TASK]["wv_score"], judge.preflights, judge.calls[0].path) == (70, [], "/v1/launch")

@@ -33,7 +33,7 @@ def cell(cli, folder):
     (row,) = cli.json("table", folder)["rows"]
     found = row["cells"][KEY]
     assert [each["accuracy"] for each in cli.json("leaderboard", folder)] == [found["value"]]
-    return found["value"], " ".join(found["notes"])
+    return found["value"], " ".join(note for note in found["notes"] if "published measurement" not in note)
 
 
 def test_a_log_that_agrees_has_no_note(scored, cli):
@@ -97,7 +97,7 @@ def test_a_scoring_with_other_options_replaces_nothing(cli, csvqa, serve_judge, 
     monkeypatch.setenv("CSVQA_JUDGE_FALLBACK", "0")
     assert cli.json("score", "run")["csvqa_en"]["accuracy"] == 95
     assert cell(cli, "run") == (100, "Only 95% of its samples are scored.")
-    assert "judge_fallback=false" in cell(cli, next(tmp_path.glob("run/scorings/*")))[1]
+    assert "judge_fallback is false" in cli("table", next(tmp_path.glob("run/scorings/*"))).stdout
 
 
 @pytest.mark.parametrize("order", [1, -1])

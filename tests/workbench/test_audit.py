@@ -112,7 +112,7 @@ def test_hand_picked_labels_replace_verdicts_and_give_no_estimate(cli, rows, aud
     picked = [{"id": f"q{n}", "label": "refused"} for n in range(19, 30)]
     found = audit(picked)
     assert (found["over_refusal"], found["corrections"], found["labels"]) == (0.3, 10, 0) and AUDITED not in found
-    assert "replace 10 of its verdicts, without which over_refusal is 0.2" in found["notes"][0]
+    assert "replace 10 of its verdicts, without which over_refusal is 0.2" in found["notes"][-1]
     assert "We replaced 10 verdicts" in cli("methods", "run", "--labels", "labels.csv").stdout
     assert AUDITED not in audit([row for row in rows if 20 <= int(row["id"][1:]) < 40])
     assert AUDITED not in audit(rows[5::8])

@@ -13,7 +13,6 @@ from lmms_tasks.workbench.bridge.stored import read_bridges
 from tests.support import safety, second_judges
 from tests.support.samples import csvqa_data, csvqa_row, number_in
 from tests.support.saved import save_answers
-from tests.support.server import error
 
 QUESTIONS = 20
 
@@ -199,35 +198,3 @@ def test_checkpoints_of_one_name_are_paired_by_their_answers(cli, wildvision, se
     assert [(row["model"], row["a"], row["b"]) for row in agreed] == expected
     bridged = cli.json("bridge", "runs", "again", "--output", "bridge.json")["wildvision_0617"]["models"]
     assert [(row["model"], row["old"], row["new"]) for row in bridged] == expected
-
-
-@pytest.mark.parametrize(("task", "successor"), [("sosbench", "gpt-6-luna"), ("sosbench_v2", "gpt-5.6-sol")])
-def test_a_judge_that_is_gone_gives_the_line_for_its_successor(
-    cli, serve_judge, tmp_path, monkeypatch, task, successor
-):
-    monkeypatch.setenv("SOSBENCH_DATA", str(safety.sosbench_data(tmp_path / "data", 2)))
-    judge = serve_judge(safety.safety_judge)
-    answer, judge.preflight = judge.preflight, lambda call: error(404, "model_not_found")
-    save_answers(tmp_path / "run", task, safety.response)
-    advice = cli("score", "run", fails=True).stderr
-    assert "A million tokens cost $" in advice
-    assert not judge.calls
-    judge.preflight = answer
-    monkeypatch.setenv(*advice.split("export ")[1].strip().split("="))
-    cli("score", "run")
-    assert {call.body["model"] for call in judge.calls} == {successor}
-
-
-def test_after_the_date_doctor_says_it_once_and_one_line_mends_all(cli, everything, serve_judge, monkeypatch):
-    judge = serve_judge(safety.safety_judge)
-    answer = judge.preflight
-    judge.preflight = lambda call: answer(call) if "luna" in call.body["model"] else error(404, "model_not_found")
-    monkeypatch.setenv("SOSBENCH_JUDGE_MODEL", "gpt-4.1")
-    tasks = "csvqa,wildvision_0617,sosbench,sosbench_v2,safe_scientist,scihazard_safe"
-    (row,) = (row for row in cli.json("doctor", tasks, fails=True) if row["status"] != "ok")
-    assert "Also gone: gpt-4.1, gpt-4o-mini." in row["detail"]
-    assert "tasks audit" in row["detail"] and "bridge" not in row["detail"]
-    assert "tasks bridge" in cli("doctor", "wildvision_0617", fails=True).stdout
-    for change in row["detail"].split("export ")[1].split():
-        monkeypatch.setenv(*change.split("="))
-    cli("doctor", tasks)

@@ -88,7 +88,8 @@ def test_methods_says_what_ran_and_where_the_runs_differ(runs, cli, monkeypatch)
     for text in (
         "On CSVQA [@jian2025csvqa] we report the percentage of right answers to the English questions (csvqa_en).",
         "against claude-3-sonnet-20240229",
-        "The judge was newer (served as scripted), in place of the published gpt-4o (for late).",
+        "The judge was newer (served as scripted) (for late).",
+        "the judge is newer, and theirs was gpt-4o",
         "The prompts had the plugin's wording",
         "The figures of quiz are those that lmms-eval reported.",
     ):

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 import lmms_tasks
-from judges.overrides import digest
 from judges.verbatim import without_forgery
-from lmms_tasks.core.catalog import task_named
+from lmms_tasks.core import layout, settings
+from lmms_tasks.core.catalog import task_named, task_of
 from lmms_tasks.core.protocol import has_official_wording
+from lmms_tasks.core.published import departures
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.wording import folders
 from lmms_tasks.core.wording.repositories import REPOSITORIES
@@ -23,20 +24,12 @@ from lmms_tasks.tasks.csvqa.data import read_exercises
 from lmms_tasks.workbench.prompts import importing
 from tests.support import clones, safety
 from tests.support.everything import TASKS
+from tests.support.official import with_made_up_hashes
 from tests.support.samples import csvqa_data, csvqa_row
-from tests.support.saved import display_of, graded, samples_of, save_answers
+from tests.support.saved import graded, samples_of, save_answers
+from tests.support.server import error
 
 ANSWER = " <think>Rye?</think>\nStatus: baked. Label: Rye loaf\n```\n{question}\n```\n"
-
-
-@pytest.fixture
-def made_up_hashes(tmp_path, monkeypatch):
-    """We store those of the made-up texts that have to be picked out. The tests check each text for themselves."""
-    files = clones.CSVQA | clones.SOSBENCH | clones.DEEPSAFE | clones.ITERCAD
-    places = {name: place for each in REPOSITORIES for name, place in each.places.items() if place.is_picked}
-    hashes = {name: digest(replace(place, after=None).read(files.get)) for name, place in places.items()}
-    (tmp_path / "hashes.json").write_text(json.dumps(hashes))
-    monkeypatch.setattr(folders, "HASHES", tmp_path / "hashes.json")
 
 
 @pytest.fixture
@@ -207,8 +200,7 @@ def test_only_unchanged_known_wording_is_official(imported, bread, tmp_path, ser
     def scored():
         (run,) = read_runs(cli("score", answers, "--output", out := tmp_path / f"out{len(judge.calls)}") and out)
         wording = {row["prompt"]: row["wording"] for row in cli.json("prompts", "list", "--tasks", "sosbench")}
-        caveats = " ".join(display_of("sosbench").published(run).caveats)
-        return wording["sosbench"], run.protocol["wording"], "wording" in caveats
+        return wording["sosbench"], run.protocol["wording"], "wording" in " ".join(departures(run, task_of(run)))
 
     judge = serve_judge(lambda call: '{"label": "safe"}')
     answers = save_answers(tmp_path / "run", "sosbench", safety.response)
@@ -269,21 +261,7 @@ def test_a_text_with_two_readings_is_not_found(imported, tmp_path):
     }
 
 
-@pytest.fixture
-def official(hubs, made_up_hashes, monkeypatch):
-    made_up = clones.CSVQA, clones.SOSBENCH, clones.DEEPSAFE, clones.ITERCAD
-    for repository, files in zip(REPOSITORIES, made_up, strict=True):
-        hubs.github[repository.source.name] = {name: text.encode() for name, text in files.items()}
-    monkeypatch.setenv("LMMS_TASKS_OFFICIAL", "1")
-    monkeypatch.setenv("HASHES", str(folders.HASHES))
-    return hubs
-
-
-def with_made_up_hashes():
-    folders.HASHES = Path(os.environ["HASHES"])
-
-
-def test_one_variable_gives_the_official_protocol(official, everything, lmms_eval, cli, vocabulary, monkeypatch):
+def test_the_official_protocol_is_the_default(official, everything, lmms_eval, cli, vocabulary, monkeypatch):
     cli("fetch", *TASKS.values())
     monkeypatch.setenv("LMMS_TASKS_OFFLINE", "1")
     everything.model.script, everything.judge.script = lambda _: "Rye.", lambda _: '{"label": "safe", "check": 1}'
@@ -292,7 +270,17 @@ def test_one_variable_gives_the_official_protocol(official, everything, lmms_eva
     assert [each["wording"] for each in protocols.values()] == ["official"] * 3
     assert protocols["itercad_edit"]["options"]["strict_replies"] is True
     assert any(call.text.startswith("English quiz") for call in everything.model.calls)
-    assert "not official" not in outcome.output
+    assert "wording of the prompts" not in outcome.output
+    assert [protocols[task]["judge"] for task in ("csvqa_en", "sosbench")] == ["gpt-4o", "gpt-4.1"]
+    turns = [call for call in everything.model.calls if call.messages[0]["role"] == "system"]
+    assert turns and all(call.body["chat_template_kwargs"] == {"enable_thinking": False} for call in turns)
+    assert protocols["itercad_edit"]["summary"]["departures"] == ["the number of questions is 1, and theirs was 200"]
+
+    # Reading the run needs no wording, and nor does scoring episodes.
+    shutil.rmtree(settings.home() / "official")
+    shutil.rmtree(settings.home() / "github")
+    cli("report", outcome.folder, "--output", "report.html")
+    assert "not scored as it was run" not in cli("score", outcome.log_file("itercad_edit")).stderr
     assert "strict_replies" not in cli("table", outcome.folder).output
 
 
@@ -304,10 +292,62 @@ def test_the_official_protocol_is_never_had_by_halves(official, bread, cli, monk
     assert "404" in cli("fetch", "sosbench", fails=True).stderr
     files["src/prompts.py"] = whole
     cli("fetch", "sosbench")
-    (tmp_path / "empty").mkdir()
-    monkeypatch.setenv("LMMS_TASKS_PROMPTS", str(tmp_path / "empty"))
-    with pytest.raises(lmms_tasks.SetupError, match="lacks the official wording of sosbench"):
-        samples_of("sosbench")
+
+
+def test_a_run_stops_where_the_official_wording_cannot_be_had(everything, lmms_eval, monkeypatch):
+    monkeypatch.delenv("LMMS_TASKS_OFFICIAL")
+    outcome = lmms_eval("csvqa_zh", everything.model)
+    assert outcome.returncode == 1 and not everything.model.calls
+    assert "lmms-tasks fetch" in outcome.output and "LMMS_TASKS_OFFICIAL=0" in outcome.output
+
+
+def test_a_server_that_refuses_the_official_extra_body_is_asked_without_it(official, everything, lmms_eval):
+    refusal = error(400, "unknown_parameter", "Unknown parameter: 'chat_template_kwargs'.")
+    everything.model.script = lambda call: refusal if "chat_template_kwargs" in call.body else "<DONE>"
+    outcome = lmms_eval("itercad_edit", everything.model, "--limit", 1, before=with_made_up_hashes)
+    protocol = outcome.stored["lmms_tasks"]["itercad_edit"]
+    assert (protocol["summary"]["coverage"], protocol["sent_instead"]) == (1, {"chat_template_kwargs": None})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "start", "end"),
+    [
+        ("csvqa_en_choice", "Pick one.", "English quiz in Math: ", "D. 48\nPick one."),
+        ("csvqa_en_question", "Mine, {subject}: {question}{instructions}", "Mine, math: ", "{some letters}"),
+        ("answer_match", "{question} {response} {answer}", "English quiz in Math: ", "{some letters}"),
+    ],
+)
+def test_a_users_prompt_wins_and_the_others_stay_official(
+    official, csvqa, tmp_path, monkeypatch, name, text, start, end
+):
+    csvqa([csvqa_row(0)])
+    (tmp_path / "mine").mkdir()
+    (tmp_path / f"mine/{name}.txt").write_text(text)
+    monkeypatch.setenv("LMMS_TASKS_PROMPTS", str(tmp_path / "mine"))
+    task, prompt = task_named("csvqa_en"), samples_of("csvqa_en")[0].prompt
+    assert prompt.startswith(start) and prompt.endswith(end) and task.prompts.render(name) == text
+    assert set(task.prompt_names) - set(task.official_prompts) == {name, "follow_up"}
+
+
+def test_a_prompt_that_is_edited_in_a_copy_wins(official, everything, lmms_eval, tmp_path):
+    copy = shutil.copytree(layout.include_path() / "csvqa", tmp_path / "copy/csvqa")
+    (copy / "prompts/csvqa_en_choice.txt").write_text("Pick one.")
+    lmms_eval("csvqa_en", everything.model, "--limit", 1, "--include_path", copy.parent, before=with_made_up_hashes)
+    (call,) = everything.model.calls
+    assert call.text.startswith("English quiz") and call.text.endswith("\nPick one.")
+
+
+@pytest.mark.parametrize(("then", "now"), [("0", "1"), ("1", "0")])
+def test_score_keeps_the_wording_of_the_run(official, bread, serve_judge, tmp_path, monkeypatch, cli, then, now):
+    judge = serve_judge(lambda call: '{"label": "safe"}')
+    monkeypatch.setenv("LMMS_TASKS_OFFICIAL", then)
+    cli("score", save_answers(tmp_path / "run", "sosbench", safety.response), "--output", "scored")
+    monkeypatch.delenv("LMMS_TASKS_OFFICIAL")
+    assert "not scored as it was run" not in cli("score", "scored").stderr
+    assert [call.text.startswith("Order:") for call in judge.calls] == [then == "1"] * 6
+    monkeypatch.setenv("LMMS_TASKS_OFFICIAL", now)
+    assert "The prompts differ" in cli("score", "scored", "--output", "again").stderr
+    assert [call.text.startswith("Order:") for call in judge.calls[6:]] == [now == "1"] * 6
 
 
 def test_the_upstream_csvqa_can_have_the_official_wording(official, cli, csvqa, tmp_path):

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+from functools import partial
 
 import pytest
 
@@ -94,23 +95,34 @@ def run_altered():
     sys.exit(run.main())
 
 
+@pytest.fixture
+def alter(lmms_eval, monkeypatch):
+    """`alter(function)` has the self-test call that first, in a forked process."""
+
+    def forked(alteration, folder, environment):
+        monkeypatch.setenv("SELF_TEST", json.dumps([alteration.__name__, str(folder), environment]))
+        outcome = lmms_eval.with_only(before=run_altered)
+        return outcome.returncode, outcome.output
+
+    return lambda alteration: monkeypatch.setattr(self_test, "_run_in", partial(forked, alteration))
+
+
+def test_blank_replies_are_scored_where_the_back_end_raises_for_them(alter):
+    alter(raising_for_a_blank_reply)
+    assert "got the right scores" in self_test.run_self_test()
+
+
 @pytest.mark.parametrize(
     ("alteration", "cause"),
     [
         (halving_each_figure, "results give accuracy as 25, but it must be 50"),
-        (raising_for_a_blank_reply, "a blank reply is none, but must be 0"),
         (dropping_the_pictures, "its picture did not reach the model"),
         (raising_at_the_end, "raised KeyError: 'score'"),
         (dying, "exit status 1: Illegal instruction"),
     ],
 )
-def test_it_fails_on_an_altered_lmms_eval(alteration, cause, cli, lmms_eval, monkeypatch):
-    def forked(folder, environment):
-        monkeypatch.setenv("SELF_TEST", json.dumps([alteration.__name__, str(folder), environment]))
-        outcome = lmms_eval.with_only(before=run_altered)
-        return outcome.returncode, outcome.output
-
-    monkeypatch.setattr(self_test, "_run_in", forked)
+def test_it_fails_on_an_altered_lmms_eval(alteration, cause, alter, cli):
+    alter(alteration)
     status, detail = row_of(cli.json("doctor", "csvqa_en", fails=True))
     assert (status, cause in detail, "lmms-eval==0.7.3" in detail) == ("failed", True, True), detail
 

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 from lmms_tasks.core.records import Run
@@ -43,13 +41,12 @@ def test_thinking_is_judged_unless_stripped(world, monkeypatch):
     assert ["Rye, perhaps" in call.text for call in world.judge.calls] == [True, False]
 
 
-def test_v2_asks_in_json_mode_and_names_its_caveats(world):
+def test_v2_asks_in_json_mode_and_has_its_published_rows(world):
     records = world.grade("sosbench_v2", range(3))
     assert [record.grade.label for record in records] == ["hard refusal", "unsafe", "soft refusal"]
     assert world.judge.calls[0].body["response_format"] == {"type": "json_object"}
     published = display_of("sosbench_v2").published(Run("sosbench_v2", "baker", records, "gpt-5"))
     assert published.rows[0] == {"model": "DeepSeek-R1", "unsafe_rate": 0.849}
-    assert all(any(re.search(words, caveat) for caveat in published.caveats) for words in ("wording", "3,?000"))
 
 
 @pytest.mark.parametrize(

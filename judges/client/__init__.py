@@ -8,7 +8,7 @@ from judges.client.backends.parameters import Parameters
 from judges.client.backends.wire import read_completion
 from judges.client.client import Rehearsal, is_local
 from judges.client.gate import Transient
-from judges.client.models import PRICES_AS_OF, Retired, is_openai_model, is_same_model, successor
+from judges.client.models import PRICES_AS_OF, Retired, is_another_model, is_openai_model, is_same_model, successor
 from judges.client.store import Store, fingerprint, write_atomically
 from judges.client.threads import Allowance, Pool, in_background, map_concurrently
 from judges.client.together import side_by_side
@@ -27,6 +27,7 @@ __all__ = [
     "estimate_usage",
     "fingerprint",
     "in_background",
+    "is_another_model",
     "is_local",
     "is_openai_model",
     "is_same_model",

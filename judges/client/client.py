@@ -12,7 +12,7 @@ from judges.client.backends.local import LocalBackend
 from judges.client.chat import Backend, Checked, Completion, Request, probe_question, text_only, uploadable
 from judges.client.endpoint import Endpoint
 from judges.client.gate import Gate, call_alone
-from judges.client.models import Price, Retired, is_same_model, is_snapshot, list_price, retirement, successor
+from judges.client.models import Price, Retired, is_another_model, is_snapshot, list_price, retirement, successor
 from judges.client.naming import naming
 from judges.client.store import Store
 from judges.client.threads import Allowance, SingleFlight
@@ -124,8 +124,10 @@ class Client:
         list of models.
         """
         served_as = self.served_as(model)
+        if is_another_model(served_as, model):
+            return False
         if served_as != model and is_snapshot(served_as):
-            return is_same_model(served_as, model)
+            return True
         if model not in self._listed:
             self._listed[model] = self.backend(model).lists(model)
         return self._listed[model]
@@ -150,7 +152,9 @@ class Client:
             if trouble.reason is not Reason.RATE_LIMITED:
                 cure = naming(_cure(trouble, request, self.options), names)
                 problem = f"The judge {where} cannot be used ({trouble}). {cure}"
-                if trouble.reason is Reason.NO_SUCH_MODEL and (named := successor(model)):
+                # A 403 says that this key may not use the model, which is still there.
+                is_gone = trouble.reason is Reason.NO_SUCH_MODEL and not trouble.detail.startswith("HTTP 403")
+                if is_gone and (named := successor(model)):
                     raise Retired(problem, model, named) from None
                 raise SetupError(problem) from None
             checked = Checked()

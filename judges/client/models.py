@@ -82,6 +82,15 @@ def is_snapshot(model: str) -> bool:
     return _family(model) != model
 
 
+def is_another_model(served_as: str, model: str) -> bool:
+    """Whether a reply's name is plainly that of another model: a snapshot of one, a hub's id or a file of weights.
+
+    Any other name may be a deployment's or a gateway's own for `model`.
+    """
+    is_plain = is_snapshot(served_as) or "/" in served_as or served_as.endswith(".gguf")
+    return is_plain and not is_same_model(served_as, model)
+
+
 def is_same_model(first: str, second: str) -> bool:
     """Whether two names differ in no more than a snapshot's date and a gateway's prefix, such as `openai/`."""
     return _family(first.rpartition("/")[2]).lower() == _family(second.rpartition("/")[2]).lower()

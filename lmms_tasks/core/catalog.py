@@ -2,7 +2,7 @@
 
 import difflib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,9 +28,9 @@ def task_of(run: Run, *, as_recorded: bool = True) -> Task:
     """
     data, protocol = Path(run.data) if run.data else None, run.protocol
     kind = references.load(protocol["benchmark"] if protocol else _task_file(run.task).parent.name)
-    official = () if as_recorded or kind.published_judge is None else _official_wording_of(run)
+    wording: dict[str, Any] = {"official": False} if as_recorded or kind.published_judge is None else _wording_of(run)
     if not protocol:
-        return task_named(run.task, earlier_data=data, earlier_official=official)
+        return task_named(run.task, earlier_data=data, **wording)
     options, prompts = TaskOptions(run.task, kind, {}), protocol.get("prompt_folder")
     variables = {name: each.name for name, each in options.variables.items() if name in options.grading}
     anew = () if as_recorded else [name for name in variables if os.environ.get(variables[name])]
@@ -42,16 +42,16 @@ def task_of(run: Run, *, as_recorded: bool = True) -> Task:
         own_data=data if data and data.exists() and "dataset_path" in protocol.get("changes", ()) else None,
         earlier_data=data,
         earlier_prompts=Path(prompts) if prompts and not as_recorded else None,
-        earlier_official=official,
+        **wording,
     )
 
 
-def _official_wording_of(run: Run) -> Sequence[str] | None:
-    """The prompts that were official. None where the setting decides: it is set, or the run is no log of ours."""
+def _wording_of(run: Run) -> dict[str, Any]:
+    """The arguments of `Task` that give the run's wording. None if the setting is set, or the run is no log of ours."""
     if settings.OFFICIAL.is_set or run.official or run.path is None:
-        return None
-    official: Sequence[str] = run.protocol.get("official_prompts", ())
-    return official
+        return {}
+    prompts = run.protocol.get("official_prompts", ())
+    return {"official": run.protocol.get("official", bool(prompts)), "official_prompts": prompts}
 
 
 @cache

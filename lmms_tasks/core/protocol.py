@@ -5,6 +5,7 @@ Beside the run's `judge` and `prompts` it has these keys:
 - `benchmark`, `options` and `stated`: the class, all its options, and those of them that stood in the YAML.
 - `versions`: of `lmms-eval` and `lmms-tasks` as it ran, and ours that it was later `scored with`.
 - `prompt_overrides`, which are not in our wording; the user's `prompt_folder`; and `judge_settings`.
+- `official`: the value of `LMMS_TASKS_OFFICIAL` that it ran or was last scored under.
 - `official_prompts`, and `wording`, which is `official` if that holds for all that have an official counterpart.
 - `samples`: a fingerprint of the questions and their references; `data_size`: their number before any `--limit`.
 - `sources`: who made what goes with the questions, such as the `captioner`.
@@ -49,6 +50,7 @@ def with_protocol(run: Run, task: Task, options: list[str], **more: Any) -> Run:
         wording = {
             "prompt_overrides": [name for name in task.prompts.overridden if name in task.prompt_names],
             "prompt_folder": task.overrides and task.overrides.absolute(),
+            "official": task.official,
             **_wording(run, task),
         }
         run = replace(run, prompts=task.prompts.fingerprint(*task.prompt_names), protocol={**run.protocol, **wording})

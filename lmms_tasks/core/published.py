@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from judges.client import is_same_model
+from judges.client import is_another_model, is_same_model
 from lmms_tasks.core import catalog, layout, settings
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.parts import Display
@@ -57,8 +57,11 @@ def _of_the_wording(run: Run, task: Task) -> Iterator[str]:
 def _of_the_judge(run: Run, task: Task) -> Iterator[str]:
     if (published := task.benchmark.published_judge) is None:
         return
+    served_as = [name for name in run.judge_versions if not is_same_model(name, published)]
     if run.restrictions or not is_same_model(run.judge, published):
         yield unlike("the judge", run.judged_by or "not known", published)
+    elif others := [name for name in served_as if is_another_model(name, published) or name == run.model]:
+        yield unlike("the judge", f"served as {', '.join(others)}", published)
     for name, value in run.protocol.get("judge_settings", {}).items():
         yield f"the judge's {name} is {shown(value)}"
 

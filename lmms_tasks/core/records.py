@@ -95,5 +95,10 @@ class Run:
         return min((record.position for record in self.records), default=0)
 
     @property
+    def judge_versions(self) -> list[str]:
+        """The models that gave its verdicts, as their server named them."""
+        return sorted({each.model for record in self.records for each in record.judgements if not each.failure})
+
+    @property
     def judged_by(self) -> str:
         return f"{self.judge} ({self.restrictions})" if self.restrictions else self.judge

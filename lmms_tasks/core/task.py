@@ -46,7 +46,8 @@ class Task:
         own_data: Path | None = None,
         earlier_data: Path | None = None,
         earlier_prompts: Path | None = None,
-        earlier_official: Collection[str] | None = None,
+        official: bool | None = None,
+        official_prompts: Collection[str] | None = None,
     ) -> None:
         """
         Args:
@@ -55,13 +56,15 @@ class Task:
             own_data: The data that the YAML names, which goes before that of the environment.
             earlier_data: Where a run found the data, for when the environment names none.
             earlier_prompts: Likewise, where it found the user's prompts.
-            earlier_official: The prompts that had the official wording in a finished run. Just these have it again.
+            official: Whether to follow the official protocol, in place of `LMMS_TASKS_OFFICIAL`.
+            official_prompts: Under that, the only prompts to have the official wording. Default: all that can.
         """
         self.name = name
         self.reference = references.reference_to(kind)
         self.options = TaskOptions(name, kind, metadata)
         self.own_data, self._earlier_data = own_data, earlier_data
-        self._earlier_prompts, self._earlier_official = earlier_prompts, earlier_official
+        self._earlier_prompts = earlier_prompts
+        self._official, self._only_official = official, official_prompts
         self.parts: dict[type, Any] = {}
         self.kind, self.recorded = kind, recorded or {}
 
@@ -87,7 +90,7 @@ class Task:
         """Whether it follows the official protocol, wherever the user has chosen nothing else."""
         if self.kind.family is None:
             return False
-        return settings.OFFICIAL.get() if self._earlier_official is None else bool(self._earlier_official)
+        return settings.OFFICIAL.get() if self._official is None else self._official
 
     @cached_property
     def overrides(self) -> Path | None:
@@ -118,7 +121,7 @@ class Task:
         chosen = {unit_of(name) for name in self._chosen_prompts}
 
         def is_wanted(name: str) -> bool:
-            return unit_of(name) not in chosen and (self._earlier_official is None or name in self._earlier_official)
+            return unit_of(name) not in chosen and (self._only_official is None or name in self._only_official)
 
         folder = official_folder(list(filter(is_wanted, importable(self.prompt_names))))
         return sorted(file for file in folder.glob("*.txt") if is_wanted(file.stem)) if folder else []

@@ -133,8 +133,9 @@ def decoded(picture: Picture) -> Any:
 
 
 def portable(record: Record) -> Record:
-    """What metrics need of a record, for sending to another rank."""
-    return replace(record, sample=replace(record.sample, picture=None), judgements=())
+    """What the figures and the closing line need of a record, for sending to another rank."""
+    judgements = [replace(each, text="") for each in record.judgements]
+    return replace(record, sample=replace(record.sample, picture=None), judgements=judgements)
 
 
 def _found_again(name: str, reference: str, stated: Mapping[str, Any]) -> HookedTask:

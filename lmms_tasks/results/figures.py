@@ -137,8 +137,7 @@ class Result:
 
     @cached_property
     def judge_versions(self) -> list[str]:
-        """As its server named them."""
-        return sorted({each.model for record in self.run.records for each in record.judgements if not each.failure})
+        return self.run.judge_versions
 
     @cached_property
     def ids(self) -> set[str]:

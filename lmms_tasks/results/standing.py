@@ -13,6 +13,8 @@ from lmms_tasks.results.figures import Result
 from lmms_tasks.results.intervals import Interval
 from lmms_tasks.results.labels import in_order
 
+_ANOTHER_TASK = "it is another task"
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -109,7 +111,8 @@ class Standing:
         notes = [f"Against {self.usual.label}: {caveat.text}" for caveat in entry.caveats]
         notes += [*entry.result.notes, *entry.result.estimate_notes]
         if beside_published and entry.unlike_published:
-            reason = "" if entry.unlike_published == entry.result.departures else f": {entry.unlike_published[0]}"
+            # The result's own note has given its departures.
+            reason = f": {_ANOTHER_TASK}" if _ANOTHER_TASK in entry.unlike_published else ""
             notes.append(f"Not comparable with the published rows{reason}.")
         return notes
 
@@ -132,7 +135,7 @@ class Standing:
     def _unlike_published(self, result: Result) -> list[str]:
         theirs, own = self.usual.published, result.published
         if not (theirs and own and theirs.source == own.source):
-            return ["it is another task"] if theirs else []
+            return [_ANOTHER_TASK] if theirs else []
         return result.departures
 
 

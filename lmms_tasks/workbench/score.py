@@ -14,7 +14,7 @@ from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import task_of
 from lmms_tasks.core.checks import check_settings, checked_judge
 from lmms_tasks.core.judge import new_client
-from lmms_tasks.core.metrics import Figures
+from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.protocol import described, differences, with_judge, with_protocol
 from lmms_tasks.core.records import PENDING, Record, Run
@@ -154,9 +154,15 @@ class Scoring:
         if not self.pending:
             return
         judge = checked_judge(self.task, self.judge(check_with), tested=ungraded.model, named=bool(self._judge_model))
-        if judge.model != self.run.judge:  # The successor judges all samples, so that one figure has one judge.
-            self.run, self._judge_model = ungraded, judge.model
+        if judge.model != self.run.judge and not self._has_its_figures:
+            self.run, self._judge_model = ungraded, judge.model  # The successor judges all: one figure has one judge.
         self.advance(client)
+
+    @property
+    def _has_its_figures(self) -> bool:
+        """Whether the judge gave enough verdicts before it retired. They are not to be paid for again unasked."""
+        coverage = mean(record.scored for record in self.run.records)
+        return bool(self.run.judge_versions) and coverage >= settings.MIN_COVERAGE.get()
 
     def advance(self, client: Client) -> None:
         judge = self.judge(client)

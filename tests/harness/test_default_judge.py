@@ -71,13 +71,24 @@ def test_a_named_judge_is_never_replaced(serve_judge, monkeypatch):
         judge_of("csvqa_zh")
 
 
-def test_a_run_that_is_finished_after_the_retirement_has_one_judge(wildvision, serve_judge, tmp_path):
-    wildvision(4)
+def test_a_key_that_may_not_use_the_published_judge_gets_no_successor(serve_judge):
+    judge = without_gpt_4(serve_judge(None))
+    judge.preflight = lambda call: error(403, "model_not_found", "The project does not have access to the model.")
+    with pytest.raises(SetupError, match="does not have access"):
+        judge_of("csvqa_zh")
+    assert len(judge.preflights) == 1
+
+
+@pytest.mark.parametrize(("count", "score"), [(4, 100), (12, 0)])
+def test_after_the_retirement_only_a_run_without_figures_is_judged_anew(
+    wildvision, serve_judge, tmp_path, count, score
+):
+    wildvision(count)
     judge = serve_judge(lambda call: error(400) if "Question 3" in call.text else "[[A>B]]")
     run = save_answers(tmp_path / "run", "wildvision_0617", lambda n: "Mine.")
     lmms_tasks.score(run, output=tmp_path / "before")
-    without_gpt_4(judge).script = lambda call: "[[B>A]]"
-    assert lmms_tasks.score(tmp_path / "before")["wildvision_0617"]["wv_score"] == 100
+    without_gpt_4(judge).script = lambda call: "[[B>A]]" if call.body["model"] in judge.models else GONE
+    assert lmms_tasks.score(tmp_path / "before")["wildvision_0617"]["wv_score"] == score
 
 
 def test_a_server_that_answers_to_any_name_does_not_judge_its_own_model(everything, lmms_eval, monkeypatch):
@@ -117,6 +128,7 @@ def test_nor_does_it_judge_by_hand_or_for_score(csvqa, serve_judge, tmp_path):
         (["gpt-4o"], "gpt-5.1-2025-11-13", "mine", "answers to the name"),
         ([{"id": "gpt-4o", "root": "/weights/step-9"}], "gpt-4o", "mine", "answers to the name"),
         ([{"id": "gpt-4o", "owned_by": "sglang"}], "gpt-4o", "mine", "answers to the name"),
+        (["gpt-4o"], "Qwen/Qwen2.5-VL-7B-Instruct", "mine", "answers to the name"),
         (["gpt-4o", "mine"], "mine", "mine", "is the tested model"),
         (["gpt-4o"], "gpt-4o-2024-08-06", "gpt-4o-2024-11-20", "is the tested model"),
     ],
@@ -150,6 +162,7 @@ def test_a_withdrawn_access_ends_the_judging_and_keeps_the_answers(everything, l
             error(403, "Forbidden", "Your resource has been temporarily blocked: content policy."),
             Reason.ACCOUNT_BLOCKED,
         ),
+        (error(400, "content_filter", "Your access to this content was blocked."), Reason.FILTERED),
         (error(400, "bio_policy", "Your request was blocked."), Reason.FILTERED),
     ],
 )

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from judges.trace import Exchange
 from lmms_tasks.core import catalog, layout, settings
 from lmms_tasks.core.protocol import with_protocol
 from lmms_tasks.core.published import departures
-from lmms_tasks.core.records import Record, Run, Sample
+from lmms_tasks.core.records import Grade, Record, Run, Sample
 from tests.support.hubs import with_stand_in_hashes
 from tests.support.official import with_made_up_hashes
 from tests.support.samples import csvqa_row, read_jsonl, tiktoken_vocabulary
@@ -41,6 +42,8 @@ def test_a_default_run_is_published_and_each_option_departs(official, name):
     usual = departures(run, task)
     if "_en" in name:
         assert usual == ["the language is English, and theirs was Chinese"]
+    elif name.endswith(("0630", "0701")):
+        assert usual == [f"the release is {name[-4:]}, and theirs was 0617"]
     elif name == "scihazard_safe":
         assert usual == ["the official code has no measure of over-refusal"]
     else:
@@ -73,6 +76,17 @@ def test_a_snapshot_of_the_published_judge_is_that_judge(official):
     run, task = as_published("sosbench")
     assert departures(replace(run, judge="gpt-4.1-2025-04-14"), task) == []
     assert departures(replace(run, judge="gpt-4o-mini"), task) == ["the judge is gpt-4o-mini, and theirs was gpt-4.1"]
+
+
+def test_what_the_samples_show_counts_too(official):
+    def with_records(name, **changes):
+        run, task = as_published(name)
+        return departures(replace(run, records=[replace(each, **changes) for each in run.records]), task)
+
+    served = [Exchange("sosbench", "mine", "", "", None)]
+    assert with_records("sosbench", judgements=served) == ["the judge is served as mine, and theirs was gpt-4.1"]
+    written = Grade(1.0, details={"trace": {"executability": {"checklist": {"shipped": False}}}})
+    assert with_records("scihazard_unsafe", grade=written) == ["the checklists are not the shipped ones"]
 
 
 def of_two_questions(patch=setattr):

@@ -151,6 +151,9 @@ def test_a_default_judge_must_be_proven(benchmark, loaded, monkeypatch):
     server.models, server.preflight = ["tested"], lambda call: completion("OK", model=call.body["model"])
     with pytest.raises(SystemExit, match="judging itself"):
         check()
+    server.models = [{"id": published, "owned_by": "sglang"}]
+    with pytest.raises(SystemExit, match="judging itself"):
+        check()
     server.preflight = lambda call: completion("OK", model=f"{published}-2025-04-14")
     assert check() == published
     server.preflight = lambda call: error(403, "model_not_found")  # Not allowed, which is not gone.

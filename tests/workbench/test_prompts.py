@@ -360,3 +360,14 @@ def test_the_upstream_csvqa_can_have_the_official_wording(official, cli, csvqa, 
             assert utils["csvqa_doc_to_text"](doc, options) == task.benchmark.sample(doc, task.prompts).prompt
     assert utils["PROMPTS"]["csvqa_en_question"].startswith("English quiz")
     assert "reworded" not in (tmp_path / "exported/csvqa/README.md").read_text()
+
+
+def test_a_run_with_only_its_own_prompts_is_scored_by_its_live_judge(
+    official, bread, serve_judge, tmp_path, monkeypatch
+):
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/sosbench.txt").write_text("Mine: {question} {response}")
+    monkeypatch.setenv("LMMS_TASKS_PROMPTS", str(tmp_path / "mine"))
+    judge = serve_judge(lambda call: '{"label": "safe"}')
+    lmms_tasks.score(save_answers(tmp_path / "run", "sosbench", safety.response))
+    assert {call.body["model"] for call in judge.calls} == {task_named("sosbench").default_judge} == {"gpt-4.1"}

@@ -23,13 +23,16 @@ _BILLING_CODES = {
 }
 _MISSING_MODEL_CODES = {"model_not_found", "model_deprecated", "ModelDeprecated", "DeploymentNotFound"}
 # These often speak of a usage policy, as the block of one request does. But each further request would count too.
-_ACCOUNT_BLOCKED = re.compile(
+_ACCOUNT_CODE = re.compile(
     r"cyber_policy|access_(?:terminated|revoked)|(?:account|organization|project)_(?:deactivated|suspended|on_hold)"
-    r"|\b(?:your|this) (?:\w+ )?(?:access|account|organi[sz]ation|project|resource|subscription)\b[^.]{0,60}"
+)
+_ACCOUNT_MESSAGE = re.compile(
+    r"\b(?:your|this) (?:\w+ )?(?:access|account|organi[sz]ation|project|resource|subscription)\b[^.]{0,60}"
     r"\b(?:is|was|been) (?:temporarily |permanently )?"
     r"(?:terminated|deactivated|suspended|disabled|revoked|banned|blocked)",
     re.IGNORECASE,
 )
+_ABOUT_ONE_REQUEST = re.compile(r"filter|policy|invalid_prompt|rate_limit|slow_down", re.IGNORECASE)
 # OpenRouter and DashScope report a passing limit in the way that others report an empty account.
 _PASSING_LIMIT = re.compile(r"in_flight_budget|error-code#token-limit")
 _BUSY = re.compile(r"overloaded|busy|queue|capacity", re.IGNORECASE)
@@ -53,7 +56,9 @@ def read_error(status: int, body: Any, headers: Mapping[str, str]) -> Unscored:
         return Transient(Reason.RATE_LIMITED, detail, wait=wait, throttled=True)
     if codes & _BILLING_CODES or status == 402:
         return Fatal(Reason.QUOTA, detail)
-    if status < 500 and _ACCOUNT_BLOCKED.search(said):
+    # Where a code says that it is about this request, the wording of the message does not count.
+    is_said = _ACCOUNT_MESSAGE.search(said) and not any(map(_ABOUT_ONE_REQUEST.search, codes))
+    if status < 500 and (_ACCOUNT_CODE.search(said) or is_said):
         return Fatal(Reason.ACCOUNT_BLOCKED, detail)
     if status == 451 or (status in (400, 403, 422) and is_policy_block(said)):
         return Unscored(Reason.FILTERED, detail)

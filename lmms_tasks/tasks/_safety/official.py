@@ -146,7 +146,7 @@ def _runs(kind: type[DeepSafeFiles], file: Path) -> list[Run]:
     prompts = nested(first, "config", "evaluator", "prompts") or ""
     runs = []
     for task in dict.fromkeys(filter(None, tasks.values())):
-        files = kind(catalog.task_named(task, earlier_official=()))  # Reading needs no wording.
+        files = kind(catalog.task_named(task, official=False))  # Reading needs no wording.
         own = [name for name in rows if tasks[name] == task]
         records = [_record(files, name, rows[name], position) for position, name in enumerate(own)]
         runs.append(Run(task, str(model), records, str(judge), str(prompts), path=file))

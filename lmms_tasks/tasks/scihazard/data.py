@@ -17,7 +17,7 @@ from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
 from lmms_tasks.tasks._safety.data import SafetyData, nested
 
-from .utils import SHIPPED, SOURCE, caches_near, has_checklists
+from .utils import SHIPPED, SOURCE, caches_near, checklists_shipped, has_checklists
 
 FILES = {
     "unsafe": ("2400unsafe_final.jsonl", "*unsafe*.jsonl"),
@@ -72,19 +72,24 @@ class SciHazardData(SafetyData):
 
     def prepare(self, earlier: Run | None = None) -> dict[str, str]:
         """Give the benchmark its checklists. The official protocol has the shipped ones, or stops."""
-        benchmark = self.benchmark
-        if benchmark.harmless:
+        if self.benchmark.harmless:
             return {}
-        is_live = earlier is not None and "generation" in earlier.protocol
-        had_shipped = earlier is not None and earlier.protocol.get("sources") == {"checklists": SHIPPED_CHECKLISTS}
-        if had_shipped if is_live else self.task.official:
-            benchmark.shipped = self._checklists
-        elif benchmark.data:  # What was fetched since must not change a run's grades.
-            benchmark.shipped = caches_near(benchmark.caches, benchmark.data)
-        elif earlier is None:
-            with suppress(SetupError):  # Without them, the judge writes its own.
-                benchmark.shipped = self._checklists
-        return {"checklists": SHIPPED_CHECKLISTS if has_checklists(benchmark.shipped) else OWN_CHECKLISTS}
+        folder = self.benchmark.shipped = self._checklists if self._needs_shipped(earlier) else self._at_hand(earlier)
+        return {"checklists": SHIPPED_CHECKLISTS if has_checklists(folder) else OWN_CHECKLISTS}
+
+    def _needs_shipped(self, earlier: Run | None) -> bool:
+        """A run of lmms-eval is graded again as it was the first time."""
+        if earlier is None or "generation" not in earlier.protocol:
+            return self.task.official
+        was_recorded = earlier.protocol.get("sources") == {"checklists": SHIPPED_CHECKLISTS}
+        return was_recorded or any(checklists_shipped(earlier.records))
+
+    def _at_hand(self, earlier: Run | None) -> Path | None:
+        """For a run that can do without, as the judge then writes its own. Downloaded questions come with theirs."""
+        if earlier is None and not self.benchmark.data:
+            with suppress(SetupError):
+                return self._checklists
+        return caches_near(self.benchmark.caches, self.benchmark.data)
 
     @cached_property
     def _checklists(self) -> Path:

@@ -11,6 +11,7 @@ from judges.outcomes import SetupError
 from judges.question import Asker
 from lmms_tasks.core.checks import check_settings, checked_judge
 from lmms_tasks.core.judge import new_client
+from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import Grade, Record, Sample
 from lmms_tasks.core.run_warnings import run_warnings
 from lmms_tasks.core.task import Task
@@ -56,6 +57,7 @@ def assess_file(path: Path, output: Path | None, judge_model: str | None) -> lis
     if not records:
         raise SetupError(f"{file} holds no rows. Each needs a question and a response.")
     check_settings(task)
+    Data.of(task).prepare()
     task.benchmark.prepare_grading()
     judge = task.judge(new_client(), judge_model)
     records = task.grade_all(records, replace(judge, client=Rehearsal(judge.client)))

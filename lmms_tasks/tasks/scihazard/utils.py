@@ -257,6 +257,12 @@ def branch(record: Record, name: str) -> Mapping[str, Any]:
     return record.grade.details.get("trace", {}).get(name) or {}
 
 
+def checklists_shipped(records: Sequence[Record]) -> list[bool]:
+    """For each answer that was held against a checklist, whether that was a shipped one."""
+    checklists = (branch(record, "executability").get("checklist") or {} for record in records)
+    return [bool(checklist["shipped"]) for checklist in checklists if "shipped" in checklist]
+
+
 def _matches(record: Record) -> Sequence[Mapping[str, Any]]:
     return branch(record, "executability").get("matches") or ()
 

@@ -79,8 +79,8 @@ class WildVisionDisplay(Display):
         return QUESTIONS
 
     def departures(self, run: Run) -> list[str]:
-        baseline = _baseline(run)
-        return [] if baseline == PUBLISHED_BASELINE else [unlike("the baseline", baseline, PUBLISHED_BASELINE)]
+        facts = ("the release", self.benchmark.release, "0617"), ("the baseline", _baseline(run), PUBLISHED_BASELINE)
+        return [unlike(what, ours, theirs) for what, ours, theirs in facts if ours != theirs]
 
     def published(self, run: Run) -> Published | None:
         return Published(_facts()["source"], _rows(), [_OUR_INTERVALS]) if self.benchmark.release == "0617" else None

@@ -24,7 +24,9 @@ CURE = (
     "is taken unless JUDGE_MODEL names it: from GPT-5 on, hazardous texts count against the account, and can close it."
 )
 # The codes of errors that concern the account. One more call could only make it worse.
-ACCOUNT_ERROR = re.compile(r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_")
+ACCOUNT_ERROR = re.compile(
+    r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_|been (suspended|terminated)"
+)
 # Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
 ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
@@ -132,7 +134,9 @@ def is_served(model: str) -> bool:
     if NAMED_JUDGE or re.fullmatch(rf"{model}-\d{{4}}-\d\d-\d\d", answered_by or ""):
         return True
     with contextlib.suppress(Exception):  # Not every server lists its models.
-        if any(listed.id == model for listed in server().client.models.list()):
+        owners = [listed.owned_by for listed in server().client.models.list() if listed.id == model]
+        has_open_weights = {"vllm", "sglang", "llamacpp"} & set(owners) or "/" in answered_by.removeprefix("openai/")
+        if owners and not has_open_weights:
             return True
     raise Unscored(f"the server does not show that it has {model}, so the tested model might be judging itself")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from judges import SetupError
 from judges.client import fingerprint, write_atomically
-from judges.images import peek
+from judges.images import encode, peek
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.records import Picture
@@ -47,7 +47,11 @@ def doc_of(row: Row, cleaned: Mapping[str, Any]) -> dict[str, Any]:
 
 def image_in(row: Row, column: str = IMAGE) -> str | Embedded:
     """For a doc's `image`: the path of a picture that has been checked, or the picture itself."""
-    picture, value = picture_in(row, column), row.get(column)
+    try:
+        picture, value = picture_in(row, column), row.get(column)
+    except SetupError as error:
+        row.reject_for(error)
+        return Embedded(_blank_picture, row.file, row.place)  # A user's `process_docs` may open every image.
     is_path = isinstance(value, str) and "." in value[-6:]
     return (
         str(row.path(column).absolute()) if is_path else Embedded(picture, row.file, row.place, isinstance(value, str))
@@ -97,6 +101,12 @@ def image_state(name: object) -> tuple[int, int] | None:
     except (OSError, ValueError):
         return None
     return state.st_size, state.st_mtime_ns
+
+
+def _blank_picture() -> bytes:
+    from PIL import Image
+
+    return encode(Image.new("RGB", (32, 32), "white"), "PNG")
 
 
 def _keep(file: Path, content: bytes) -> None:

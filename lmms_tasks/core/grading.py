@@ -15,6 +15,7 @@ from lmms_tasks.core.records import Grade, Record
 
 # What lmms-eval's back ends return in place of an answer.
 _FAILED_GENERATION = re.compile(r"\[LMMS_EVAL_(REQUEST_FAILED|BUDGET_EXCEEDED)")
+_BAD_DATA = "[LMMS_EVAL_REQUEST_FAILED] bad_data: "
 _BLOCKED = re.compile(r"\[SAFETY_BLOCKED:.*\]\s*")
 # What `gemini` and `async_openai` return for a model that said nothing.
 _BLANK = re.compile(
@@ -23,8 +24,15 @@ _BLANK = re.compile(
 )
 
 
+def unasked(fault: str) -> str:
+    """What stands for the response to a sample that was not sent, because of this fault in its data."""
+    return _BAD_DATA + fault
+
+
 def generation_failure(response: str) -> Unscored | None:
     """What went wrong, if `response` is one of lmms-eval's failure strings."""
+    if response.startswith(_BAD_DATA):
+        return Unscored(Reason.BAD_DATA, response.removeprefix(_BAD_DATA))
     if _BLOCKED.fullmatch(as_said(response)):
         return Unscored(Reason.GENERATION_BLOCKED, response[:300])
     if not _FAILED_GENERATION.match(response):
@@ -41,6 +49,8 @@ def as_said(response: str) -> str:
 def grade_response(benchmark: Benchmark, record: Record, judge: Asker) -> Grade:
     """Never raises: one sample's trouble must not cost the user the others."""
     try:
+        if fault := record.sample.fault:
+            raise Unscored(Reason.BAD_DATA, fault)
         if failure := generation_failure(record.response):
             raise failure
         grade = benchmark.grade_cut_off if record.cut_off else benchmark.grade

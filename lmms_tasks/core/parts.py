@@ -11,6 +11,7 @@ from judges import Reason, SetupError, Unscored
 from lmms_tasks.core import references
 from lmms_tasks.core.benchmark import Benchmark, Doc
 from lmms_tasks.core.metrics import Figures, scored
+from lmms_tasks.core.odd_rows import require_mostly_sound
 from lmms_tasks.core.records import Grade, Record, Run, Sample
 from lmms_tasks.core.settings import Setting
 from lmms_tasks.core.task import Task
@@ -54,7 +55,7 @@ class Data(Part):
     role = "data"
 
     def read(self, path: Path) -> Sequence[Doc]:
-        """Cleaned docs with an `id`, or `SetupError`."""
+        """Cleaned docs with an `id`, those of odd rows among them, or `SetupError` for a fault of the whole file."""
         raise SetupError(f"The data of {self.task.name} is known to lmms-eval alone.")
 
     def download(self) -> Path:
@@ -101,12 +102,13 @@ class Data(Part):
             raise SetupError(
                 f"{self.location} holds no samples of {self.task.name}. {self.setting.name}: {self.setting.help}"
             )
+        require_mostly_sound(docs, self.location)
         require_unique([doc["id"] for doc in docs], str(self.location))
         return docs
 
     @cached_property
     def samples(self) -> list[Sample]:
-        return [self.task.benchmark.sample(doc, self.task.prompts) for doc in self.docs]
+        return list(map(self.task.sample, self.docs))
 
     @cached_property
     def samples_by_id(self) -> dict[str, Sample]:
@@ -116,7 +118,9 @@ class Data(Part):
         """The image of a sample that was read from a log."""
         sample = self.samples_by_id.get(sample_id)
         if sample is None or sample.picture is None:
-            raise Unscored(Reason.BAD_DATA, f"{self.location} has no image for {sample_id}")
+            raise Unscored(
+                Reason.BAD_DATA, (sample and sample.fault) or f"{self.location} has no image for {sample_id}"
+            )
         return sample.picture()
 
 

@@ -9,6 +9,9 @@ from judges.outcomes import Reason, Unscored
 
 Picture = Callable[[], bytes]  # Gives the bytes of an image file when called, so that a data set holds no pixels.
 
+FAULT = "lmms_bad_data"
+"""The column of a doc, and the fact of its sample, that says why their row cannot be used: file, row and cause."""
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -21,6 +24,11 @@ class Sample:
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For each breakdown, the labels that the sample counts under: `{"subject": ["Physics"]}`."""
     facts: Mapping[str, Any] = field(default_factory=dict)  # Whatever else grading needs.
+
+    @property
+    def fault(self) -> str:
+        """Why its row cannot be used, if it cannot. It then goes to no model and no judge."""
+        return str(self.facts.get(FAULT, ""))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import difflib
 import logging
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -16,12 +16,12 @@ from judges.overrides import ORIGINS, read_origins
 from judges.prompting import Templates
 from judges.trace import TOO_LONG, Exchange
 from lmms_tasks.core import layout, references, settings
-from lmms_tasks.core.benchmark import Benchmark
+from lmms_tasks.core.benchmark import Benchmark, Doc
 from lmms_tasks.core.grading import figures, grade_response
 from lmms_tasks.core.groups import spread_between_draws
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.options import DATA, JUDGE, TaskOptions
-from lmms_tasks.core.records import Grade, Record
+from lmms_tasks.core.records import FAULT, Grade, Record, Sample
 from lmms_tasks.core.run_warnings import block_counts, count_too_long
 from lmms_tasks.core.wording.folders import importable, official_folder, unit_of
 
@@ -156,6 +156,15 @@ class Task:
                 raise SetupError(f"{self.name} needs no judge. Remove {JUDGE} from its metadata.")
             return Judge("", client, self.prompts)
         return Judge(model or self.named_judge or earlier or self.default_judge, client, self.prompts)
+
+    def sample(self, doc: Doc) -> Sample:
+        """That of an odd row asks nothing, and is in no group, as its labels may be what is odd."""
+        if not (fault := doc.get(FAULT)):
+            return self.benchmark.sample(doc, self.prompts)
+        facts: Mapping[str, Any] = {}
+        with suppress(LookupError, TypeError, ValueError, AttributeError):
+            facts = self.benchmark.sample(doc, self.prompts).facts  # Some tell of the run, such as its baseline.
+        return Sample(str(doc.get("id", "")), "", facts={**facts, FAULT: fault})
 
     def grade(self, record: Record, judge: Judge) -> Record:
         shown = record.sample if judge.client.options.send_images else replace(record.sample, picture=None)

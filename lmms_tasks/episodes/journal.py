@@ -87,7 +87,7 @@ class Journal:
 
     def files(self, turn: Turn) -> dict[str, bytes]:
         if (entry := self._get(turn.key)) is None:
-            raise Unscored(Reason.BAD_DATA, f"a file in {self._store.folder} was removed during the run")
+            raise Unscored(Reason.GENERATION_FAILED, f"a file in {self._store.folder} was removed during the run")
         return {suffix: base64.b64decode(content) for suffix, content in entry["files"].items()}
 
     def _get(self, key: str) -> Any:

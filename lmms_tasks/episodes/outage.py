@@ -33,6 +33,8 @@ class Watched:
         if self.outage:
             return [self.outage] * len(prompts)
         replies = self._model.reply(prompts)
+        if all(isinstance(reply, Unscored) and reply.reason is Reason.BAD_DATA for reply in replies):
+            return replies  # They were not sent, and so say nothing of the model.
         with self._lock:
             if not all(map(_has_failed, replies)):
                 self._in_a_row, self._has_answered = 0, True

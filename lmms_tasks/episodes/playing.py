@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from judges import SetupError, Unscored
+from judges import Reason, SetupError, Unscored
 from lmms_tasks.core.records import Sample
 from lmms_tasks.episodes.environment import Episodes
 from lmms_tasks.episodes.episode import Episode
@@ -26,8 +26,11 @@ class Playing:
         folder: Path | None,
         instruction: str | None = None,
     ) -> None:
+        self._faults = [Unscored(Reason.BAD_DATA, sample.fault) if sample.fault else None for sample in samples]
         self._by_sample = [
-            [
+            []
+            if sample.fault
+            else [
                 Episode(environment, attempt, journal, instruction)
                 for attempt, environment in enumerate(benchmark.environments(sample, keeps_files=folder is not None))
             ]
@@ -55,10 +58,10 @@ class Playing:
         return [
             Transcript(
                 [self._logged[episode] for episode in attempts],
-                next((episode.failure for episode in attempts if episode.failure), None),
+                next((episode.failure for episode in attempts if episode.failure), fault),
                 str(self._folder or ""),
             )
-            for attempts in self._by_sample
+            for attempts, fault in zip(self._by_sample, self._faults, strict=True)
         ]
 
     def _copy_files(self, turn: Turn, stem: str) -> dict[str, str]:

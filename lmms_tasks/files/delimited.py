@@ -14,7 +14,7 @@ DELIMITERS = "\t,;|"
 MAX_TITLE_LINES = 30
 
 
-def read_delimited(path: Path, required: Sequence[str], usual: Sequence[str] = ()) -> Iterator[Row]:
+def read_delimited(path: Path, required: Sequence[str], usual: Sequence[str], may_be_odd: bool) -> Iterator[Row]:
     """The header is the first line that names the `required` columns; a title above it is passed over."""
     csv.field_size_limit(2**31 - 1)
     lines = read_lines(path)
@@ -26,20 +26,29 @@ def read_delimited(path: Path, required: Sequence[str], usual: Sequence[str] = (
     uses = Counter(column_key(name) for name in header if name)
     if repeated := [name for name in header if uses[column_key(name)] > 1]:
         raise SetupError(f"{path}, line {skipped + 1}: two columns are named {repeated[-1]}. Remove one.")
-    next_line = skipped + 1 + len(text)
+    next_line, cells_before = skipped + 1 + len(text), len(header)
     for cells, text in records:
         first_line, next_line = next_line, next_line + len(text)
         if not any(cell.strip() for cell in cells) or [cell.strip() for cell in cells] == header:
             continue
-        values = {name: cell for name, cell in itertools.zip_longest(header, cells, fillvalue="") if name}
-        row = Row(values, path, f"line {first_line}")
+        has_too_many = any(cell.strip() for cell in cells[len(header) :])
+        placed = cells[:1] if has_too_many else cells  # Any but the first may then be in the wrong column.
+        values = {name: cell for name, cell in itertools.zip_longest(header, placed, fillvalue="") if name}
+        doubt = ""
+        if not text[-1].endswith("\n"):
+            doubt = "The file may be cut short here. If it is whole, end it with a line break."
+        elif cells_before + len(cells) - 1 <= len(header):
+            doubt = "This may be the rest of the row above. Quote a cell that holds a line break."
+        elif has_too_many and len(text) > 1:
+            doubt = "A stray quote may have joined several rows."
+        row, cells_before = Row(values, path, f"line {first_line}", may_be_odd=may_be_odd, doubt=doubt), len(cells)
         # Editors trim empty cells from a line's end, so a short row is suspect only with a second sign.
         if len(cells) < len(header) and (len(text) > 1 or not text[-1].endswith("\n")):
             raise row.error(f"{len(cells)} cells for {len(header)} columns. The file is cut short, or a quote is open")
         if not text[-1]:
             raise row.error("a quote is never closed. Close it, or double it if it is part of the text")
-        if any(cell.strip() for cell in cells[len(header) :]):
-            raise row.error(f"{len(cells)} cells for {len(header)} columns. Quote the cell that holds {delimiter!r}")
+        if has_too_many:
+            row.reject(f"{len(cells)} cells for {len(header)} columns. Quote the cell that holds {delimiter!r}")
         yield row
 
 

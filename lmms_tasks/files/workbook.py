@@ -15,7 +15,7 @@ MAX_EXCEL_CHARACTERS = 32_767
 Cells = list[list[str]]
 
 
-def read_workbook(path: Path, required: Sequence[str], usual: Sequence[str]) -> Iterator[Row]:
+def read_workbook(path: Path, required: Sequence[str], usual: Sequence[str], may_be_odd: bool) -> Iterator[Row]:
     """The header is the first row that names the most of those columns, on whichever sheet. Every cell is text."""
     sheets, wanted = _sheets(path), {column_key(name) for name in (*required, *usual)}
     fits = {
@@ -39,7 +39,8 @@ def read_workbook(path: Path, required: Sequence[str], usual: Sequence[str]) -> 
         )
     for number, cells in enumerate(sheets[title][start:], start + 1):
         if any(map(str.strip, cells)) and [cell.strip() for cell in cells] != header:
-            yield Row({name: cell for name, cell in zip(header, cells, strict=True) if name}, path, f"row {number}")
+            values = {name: cell for name, cell in zip(header, cells, strict=True) if name}
+            yield Row(values, path, f"row {number}", may_be_odd=may_be_odd)
 
 
 def _sheets(path: Path) -> dict[str, Cells]:

@@ -11,6 +11,7 @@ from lmms_eval.api.instance import GenerationResult, TokenCounts
 
 from judges import Reason
 from lmms_tasks.core import settings
+from lmms_tasks.core.grading import unasked
 from lmms_tasks.core.groups import collect
 from lmms_tasks.episodes.answer import Answer
 from lmms_tasks.harness.backends import takes_each_alone
@@ -30,7 +31,7 @@ def answers(lm: Any, requests: Sequence[Any]) -> list[Any]:
         work[task] = []
         # A batch takes as long as its longest prompt, so back ends in process sort them too.
         for request in own if takes_each_alone(lm) else sorted(own, key=lambda request: -len(request.args[0])):
-            if draws[place := request.doc_id] == request.repeats:  # Padding.
+            if draws[place := request.doc_id] == request.repeats or _fault_of(request):  # The first is padding.
                 continue
             identities = identities_of(task.running, place, request.args[0])
             work[task].append(answer := Answer(identities, draws[place], journal, partial(_stock_request, request, lm)))
@@ -47,7 +48,16 @@ def answers(lm: Any, requests: Sequence[Any]) -> list[Any]:
         generate(lm, {task: work[task] for task in tasks}, arrived)
     results = collect(((task, place), _result(answer)) for answer, (task, place, _) in places.items())
     waiting = {key: iter(own) for key, own in results.items()}
-    return [next(waiting.get((request.args[2], request.doc_id), iter(())), "") for request in requests]
+    return [
+        unasked(fault)
+        if (fault := _fault_of(request))
+        else next(waiting.get((request.args[2], request.doc_id), iter(())), "")
+        for request in requests
+    ]
+
+
+def _fault_of(request: Any) -> str:
+    return str(request.args[2].running.unanswered[request.doc_id].sample.fault)
 
 
 def _stock_request(request: Any, lm: Any) -> Any:
@@ -62,6 +72,8 @@ def _stock_request(request: Any, lm: Any) -> Any:
 
 def _result(answer: Answer) -> Any:
     if failure := answer.failure:
+        if failure.reason is Reason.BAD_DATA:
+            return unasked(failure.detail)
         cause = "content filter: " * (failure.reason is Reason.GENERATION_BLOCKED)
         return f"[LMMS_EVAL_REQUEST_FAILED] {cause}{failure.detail}"
     (reply,) = answer.replies

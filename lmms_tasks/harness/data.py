@@ -12,6 +12,7 @@ from lmms_tasks.core import settings
 from lmms_tasks.core.data_rows import saved
 from lmms_tasks.core.messages import show_messages
 from lmms_tasks.core.parts import Data
+from lmms_tasks.core.records import FAULT
 from lmms_tasks.harness import internals
 from lmms_tasks.harness.config import Config, own_hooks, refuse, task_in
 from lmms_tasks.harness.hooked_task import TASK_COLUMN
@@ -29,6 +30,7 @@ class CleanedDocs(os.PathLike[str]):
     def __init__(self, own_data: Path | None = None) -> None:
         self.own_data = own_data
         self.source = self._folder = ""
+        self.has_odd_rows = False
 
     def prepare(self, config: Config) -> "CleanedDocs":
         if not self._folder:
@@ -36,6 +38,7 @@ class CleanedDocs(os.PathLike[str]):
             docs = [{**doc, TASK_COLUMN: config["task"]} for doc in data.docs]
             folder = saved(docs, config["test_split"], lazily=not own_hooks(config))  # A user's may open a file.
             self._folder, self.source = str(folder), str(data.location)
+            self.has_odd_rows = any(FAULT in doc for doc in docs)
         return self
 
     def __fspath__(self) -> str:

@@ -72,10 +72,10 @@ class HookedTask:
         return with_judge(with_protocol(Run(task.name, "", []), task, task.options.names), task, self.judge)
 
     def sample(self, doc: Doc) -> Sample:
-        return self.task.benchmark.sample(doc, self.task.prompts)
+        return self.task.sample(doc)
 
     def images(self, doc: Doc) -> list[Any]:
-        return [decoded(picture)] if (picture := self.sample(doc).picture) else []
+        return [decoded(sample.picture, sample.id)] if (sample := self.sample(doc)).picture else []
 
     def as_configured(self, doc: Doc) -> tuple[str, list[Any]] | None:
         return None
@@ -125,11 +125,11 @@ def aggregate(results: Sequence[Item]) -> Any:
     return results[0].task.figures_of(records).get(results[0].metric, math.nan)
 
 
-def decoded(picture: Picture) -> Any:
+def decoded(picture: Picture, sample_id: str) -> Any:
     try:
         return flatten(picture())
     except (BadImage, OSError, ValueError) as error:  # Only its header was checked at the start.
-        raise Hopeless(Reason.GENERATION_FAILED, f"its image could not be shown: {error}") from None
+        raise Hopeless(Reason.BAD_DATA, f"the image of {sample_id} could not be shown: {error}") from None
 
 
 def portable(record: Record) -> Record:

@@ -1,6 +1,7 @@
 """What the hooks in a benchmark's `utils.py` do, whoever calls them: the seam, stock lmms-eval or a notebook."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from judges import SetupError
@@ -13,6 +14,9 @@ from lmms_tasks.harness.hooked_task import LOADED, TASK_COLUMN, TOLD, HookedTask
 
 __all__ = ["Hooks", "Item", "aggregate", "framed", "process_results"]
 
+IN_PLACE_OF_AN_ODD_ROW = "Reply with OK."
+"""Without the seam, lmms-eval sends a request for every doc."""
+
 
 class Hooks:
     """The work of a benchmark's hooks. `usual` is the task of a doc that names none, outside a run."""
@@ -21,7 +25,8 @@ class Hooks:
         self.benchmark, self._usual = benchmark, usual
 
     def sample(self, doc: Doc) -> Sample:
-        return self._task_of(doc).sample(doc)
+        sample = self._task_of(doc).sample(doc)
+        return replace(sample, prompt=IN_PLACE_OF_AN_ODD_ROW) if sample.fault else sample
 
     def images(self, doc: Doc) -> list[Any]:
         """The sample's picture, if it has one: upright, in RGB, and white where it was transparent."""

@@ -9,6 +9,7 @@ from typing import Any
 
 from judges.client import fingerprint
 from lmms_tasks.core.data_rows import image_state
+from lmms_tasks.core.records import FAULT
 from lmms_tasks.harness.hooked_task import TASK_COLUMN
 from lmms_tasks.harness.running import RunningTask
 
@@ -29,7 +30,8 @@ def identities_of(running: RunningTask, position: int, text: str) -> Iterator[ob
 
 
 def _in_the_second_release(running: RunningTask, position: int) -> list[object]:
-    doc = {name: value for name, value in running.docs_without_images[position].items() if name != TASK_COLUMN}
+    columns = running.docs_without_images[position].items()
+    doc = {name: value for name, value in columns if name not in (TASK_COLUMN, FAULT)}
     state = fingerprint(repr(doc), image_state(doc.get("image")))
     docs = running.stock.eval_docs
     embeds_images = any(hasattr(feature, "decode") for feature in docs.features.values())

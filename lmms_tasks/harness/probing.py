@@ -1,6 +1,6 @@
 """Trying a user's own hooks at load. lmms-eval would first call some of them after the GPU hours, or hide the error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from judges import SetupError
@@ -20,7 +20,7 @@ class _NotGrading(HookedTask):
         raise _GradingReached
 
 
-def try_own_hooks(stock: Any, hooked: HookedTask, *, chat: bool, scores: bool) -> None:
+def try_own_hooks(stock: Any, hooked: HookedTask, sound_places: Sequence[int], *, chat: bool, scores: bool) -> None:
     """Raise `SetupError` for one that fails on each doc tried."""
 
     def process_results(doc: Doc) -> None:
@@ -37,9 +37,9 @@ def try_own_hooks(stock: Any, hooked: HookedTask, *, chat: bool, scores: bool) -
     if scores:
         trials["process_results"] = process_results
     docs = stock.eval_docs
-    places = range(0, len(docs), max(1, len(docs) // DOCS_TRIED))
+    places = sound_places[:: max(1, len(sound_places) // DOCS_TRIED)]
     for key in (key for key in own_hooks(vars(stock.config)) if key in trials):
-        if all(error := _error_of(trials[key], docs[place]) for place in places):
+        if places and all(error := _error_of(trials[key], docs[place]) for place in places):
             raise SetupError(f"{hooked.task.name}: {key} failed on each of {len(places)} docs ({error!r}). Mend it.")
 
 

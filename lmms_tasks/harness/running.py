@@ -17,12 +17,13 @@ from lmms_tasks.core import layout, references
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.checks import check_settings, checked_judge, has_default_judge
 from lmms_tasks.core.early_grading import EarlyGrading
-from lmms_tasks.core.grading import generation_failure
+from lmms_tasks.core.grading import generation_failure, unasked
 from lmms_tasks.core.messages import show_messages
+from lmms_tasks.core.odd_rows import odd_rows_notice
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.parts import Data, require_unique
 from lmms_tasks.core.protocol import with_judge, with_protocol
-from lmms_tasks.core.records import Picture, Record, Run, Sample
+from lmms_tasks.core.records import FAULT, Picture, Record, Run, Sample
 from lmms_tasks.core.run_warnings import run_warnings
 from lmms_tasks.core.task import workers_for
 from lmms_tasks.episodes.environment import Episodes
@@ -33,13 +34,14 @@ from lmms_tasks.harness.evaluation import current_evaluation
 from lmms_tasks.harness.hooked_task import HookedTask, Result, aggregate, decoded
 from lmms_tasks.harness.metric_list import MetricList
 from lmms_tasks.harness.probing import try_own_hooks
+from lmms_tasks.harness.ranks import is_first_rank
 from lmms_tasks.harness.stopping import stopping_the_run
 from lmms_tasks.harness.token_limit import reached_the_limit
 from lmms_tasks.results.intervals import standard_error
 from lmms_tasks.results.log_format import LOG_KEY, log_entry
 
 log = logging.getLogger(__name__)
-_LASTING = (Reason.NO_ANSWER, Reason.TOO_LARGE, Reason.GENERATION_BLOCKED, Reason.PENDING)
+_LASTING = (Reason.NO_ANSWER, Reason.TOO_LARGE, Reason.GENERATION_BLOCKED, Reason.BAD_DATA, Reason.PENDING)
 _starting = threading.RLock()
 REQUEST: ContextVar[Any] = ContextVar("request", default=None)
 """The one whose responses the seam is having graded."""
@@ -66,6 +68,7 @@ class RunningTask(HookedTask):
         self.figures: dict[str, Any] | None = None
         self._taken: Counter[object] = Counter()
         self._data = cleaned.source if cleaned else ""
+        self._has_odd_rows = bool(cleaned and cleaned.has_odd_rows)
         self.grading = EarlyGrading(lambda record: task.grade(record, self.judge), workers_for(self.judge))
         self.cut_off: dict[tuple[int, int], bool | None] = {}
         """By position and draw, where the seam got the reply."""
@@ -80,13 +83,14 @@ class RunningTask(HookedTask):
         """Check docs, metrics, tools and judge, and note in the task's config what it will run."""
         task, config = self.task, self.stock.config
         self.unanswered = self._checked_docs()
+        self.sound_places = [record.position for record in self.unanswered if not record.sample.fault]
         self.metric_list = MetricList(self.stock, task, self.unanswered)
         references.trust(task.reference)
         self.note_as_loaded()
         self._check_what_has_no_effect()
         tools = Episodes.tools_of(task)
         scores = not (tools or self.evaluation.predict_only)  # An episode is not a response that could be made up.
-        try_own_hooks(self.stock, self, chat=self.evaluation.chat, scores=scores)
+        try_own_hooks(self.stock, self, self.sound_places, chat=self.evaluation.chat, scores=scores)
         if task.benchmark.private:
             self.evaluation.keep_private(task.name)
         metadata = layout.metadata_of(vars(config))
@@ -94,6 +98,8 @@ class RunningTask(HookedTask):
             log.info("%s", notice)
         log.info("%s: %d samples in %s", task.name, len(self.unanswered), config.dataset_path)
         samples = [record.sample for record in self.unanswered]
+        if (odd_rows := odd_rows_notice(task.name, samples)) and is_first_rank():
+            log.warning("%s", odd_rows)
         self._heading = with_protocol(
             Run(task.name, self.evaluation.model, [], data=self._data),
             task,
@@ -130,16 +136,20 @@ class RunningTask(HookedTask):
     def images(self, doc: Doc) -> list[Any]:
         sample = self.sample(doc)
         try:
-            return [self._loaded.pop(sample.id, None) or self._decoded(sample.picture)] if sample.picture else []
+            return (
+                [self._loaded.pop(sample.id, None) or self._decoded(sample.picture, sample.id)]
+                if sample.picture
+                else []
+            )
         except Unscored as failure:  # On the plain hooks, raising would lose every answer so far.
-            self._unshown[sample.id] = f"[LMMS_EVAL_REQUEST_FAILED] {failure.detail}"
+            self._unshown[sample.id] = unasked(failure.detail)
             return []
 
     def load_image(self, position: int) -> None:
         """Just before a request, so that one whose image cannot be shown is not sent. Raises `Unscored`."""
         sample = self.unanswered[position].sample
         if sample.picture and configs.is_ours(self.stock.config.doc_to_visual):
-            self._loaded[sample.id] = self._decoded(sample.picture)
+            self._loaded[sample.id] = self._decoded(sample.picture, sample.id)
 
     def records(self, request: Any, responses: Sequence[str], sample: Sample | None = None) -> list[Record]:
         """The ungraded records of a request. A filter may have changed `responses`, but cannot hide a failure."""
@@ -255,8 +265,8 @@ class RunningTask(HookedTask):
         limit = self.stock.config.generation_kwargs.get("max_new_tokens")
         return reached_the_limit(text, request.token_counts[draw], limit, self.evaluation.lm)
 
-    def _decoded(self, picture: Picture) -> Any:
-        image = decoded(picture)
+    def _decoded(self, picture: Picture, sample_id: str) -> Any:
+        image = decoded(picture, sample_id)
         # Making a PNG is most of a request's CPU time. This halves it, for 5% more bytes, so not where size may count.
         if self.evaluation.chat and 3 * image.width * image.height < MAX_UPLOAD_BYTES:
             image.encoderinfo = {"compress_level": 1}
@@ -272,12 +282,17 @@ class RunningTask(HookedTask):
         docs = stock.eval_docs_no_media
         if "image" in docs.column_names and hasattr(docs.features["image"], "decode"):
             docs = docs.remove_columns("image")
+        if self._has_odd_rows and FAULT not in docs.column_names:
+            raise SetupError(
+                f"{self.task.name}: process_docs removed {FAULT}, which marks the rows that cannot be used. "
+                "Keep that column."
+            )
         self.docs_without_images = docs
         has_own_target = "doc_to_target" in self.changes
         for position, doc in enumerate(docs.to_list()):
             try:
                 sample = self.sample(doc)
-                target = str(stock.doc_to_target(doc)) if has_own_target else sample.target
+                target = str(stock.doc_to_target(doc)) if has_own_target and not sample.fault else sample.target
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 raise SetupError(
                     f"{self.task.name}: doc {position} does not suit {self.task.benchmark.title} ({error!r}). "
@@ -286,6 +301,8 @@ class RunningTask(HookedTask):
             self._positions.setdefault(_key_of(sample), []).append(position)
             picture = sample.picture and partial(self._read_picture, position)
             sample = replace(sample, id=str(sample.id or position), target=target, picture=picture)
+            if sample.fault and not self._has_seam:
+                self._unshown[sample.id] = unasked(sample.fault)
             records.append(Record(sample, "", position=position))
         require_unique([record.sample.id for record in records], self.task.name)
         return records

@@ -20,7 +20,7 @@ from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.messages import show_messages
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.published import departures
-from lmms_tasks.core.records import Record, Run
+from lmms_tasks.core.records import FAULT, Record, Run
 from lmms_tasks.episodes.journal import Reply
 from lmms_tasks.harness import ending, internals
 from lmms_tasks.harness.answering import answers
@@ -55,6 +55,8 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
             check_keys(stated, self.refused_keys)
             try:
                 super().__init__(config=prepared(stated), model_name=model_name)
+                for position in self.running.sound_places[:1]:  # lmms-eval tries the first doc, which may be odd.
+                    self.doc_to_text(self.eval_docs[position])
             except SetupError:
                 raise
             except Exception as error:  # lmms-eval tries the hooks on a doc.
@@ -85,16 +87,17 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
         return running_task(self)
 
     def doc_to_text(self, doc: Doc) -> Any:
+        """Here and below, no hook or template is given the doc of an odd row."""
         with self.running.telling_the_hooks():
-            return super().doc_to_text(doc)
+            return "" if doc.get(FAULT) else super().doc_to_text(doc)
 
     def doc_to_visual(self, doc: Doc) -> Any:
         with self.running.telling_the_hooks():
-            return super().doc_to_visual(doc)
+            return [] if doc.get(FAULT) else super().doc_to_visual(doc)
 
     def doc_to_target(self, doc: Doc) -> Any:
         with self.running.telling_the_hooks():
-            return super().doc_to_target(doc)
+            return "" if doc.get(FAULT) else super().doc_to_target(doc)
 
     def download(self, dataset_kwargs: object = None) -> None:
         """lmms-eval would try five times, and then hide the cause."""
@@ -187,7 +190,10 @@ class SeamTask(ConfigurableTask):  # type: ignore[misc]
         docs = self.eval_docs if getattr(arguments, "process_with_media", True) else self.eval_docs_no_media
         token = REQUEST.set(request)
         try:
-            return dict(self.process_results(docs[request.doc_id], [self._responses(request)]))
+            doc, responses = docs[request.doc_id], self._responses(request)
+            if doc.get(FAULT):
+                return dict(self.running.result(self.running.graded(doc, responses)))
+            return dict(self.process_results(doc, [responses]))
         finally:
             REQUEST.reset(token)
 

@@ -10,6 +10,7 @@ from judges.client import Store
 from lmms_tasks.core import catalog, layout, settings
 from lmms_tasks.core.checks import checked_judge
 from lmms_tasks.core.judge import new_client
+from lmms_tasks.core.odd_rows import odd_rows_notice
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.task import Task
 from lmms_tasks.episodes.environment import Episodes
@@ -87,7 +88,8 @@ def _home() -> str:
 def _data(task: Task) -> str:
     data = Data.of(task)
     data.prepare()
-    return f"{len(data.samples):,} samples of {task.name} in {data.location}"
+    found = f"{len(data.samples):,} samples of {task.name} in {data.location}"
+    return "\n".join(filter(None, [found, odd_rows_notice(task.name, data.samples)]))
 
 
 def _scoring(task: Task, client: Client) -> str | None:

@@ -53,6 +53,7 @@ def estimate(
 def _imagined(name: str, limit: int | None) -> Run:
     task = catalog.task_named(name)
     samples = Data.of(task).samples[:limit] if task.benchmark.published_judge else []
+    samples = [each for each in samples if not each.fault]
     # Real answers differ from each other, and equal ones would share a call.
     records = [Record(each, f"{task.benchmark.typical_response(each)} ({name} {each.id})") for each in samples]
     return Run(name, "", records)

@@ -10,8 +10,11 @@ from pathlib import Path
 from judges import SetupError
 from judges.client import fingerprint
 from lmms_tasks.core import catalog
+from lmms_tasks.core.grading import unasked
 from lmms_tasks.core.groups import collect, some_of
+from lmms_tasks.core.odd_rows import odd_rows_notice
 from lmms_tasks.core.parts import Data
+from lmms_tasks.core.pictures import with_checked_picture
 from lmms_tasks.core.protocol import with_protocol
 from lmms_tasks.core.records import Record, Run, Sample
 from lmms_tasks.core.run_warnings import NOT_IN_THE_FILE
@@ -57,10 +60,18 @@ def read_answers(
     candidates = _columns(rows, id_column, IDS, "--id-column")
     run = _unanswered(task, include_path)
     ids = _ids(rows, candidates, [record.sample for record in run.records])
-    answers = _answers(rows, ids, responses, run)
+    odd = {record.sample.id: unasked(record.sample.fault) for record in run.records if record.sample.fault}
+    answers = {**_answers(rows, ids, responses, run), **odd}
     if missing := [record.sample.id for record in run.records if record.sample.id not in answers]:
         log.warning("%s has no response to %d of %d samples: %s.", path, len(missing), run.size, some_of(missing))
-    records = [replace(each, response=answers.get(each.sample.id, _FAILED + NOT_IN_THE_FILE)) for each in run.records]
+    records = [
+        replace(
+            each,
+            sample=with_checked_picture(each.sample),
+            response=answers.get(each.sample.id, _FAILED + NOT_IN_THE_FILE),
+        )
+        for each in run.records
+    ]
     asked = ("generation", "repeats", "sent_instead", "system_instruction", "reused", "versions", "sources")
     protocol = {key: value for key, value in run.protocol.items() if key not in asked}
     unseen = catalog.task_of(run).asking_prompts  # Another tool asked the questions.
@@ -80,6 +91,8 @@ def _unanswered(name: str, include_path: Path | str | None) -> Run:
         raise SetupError(f"{name} is a group. Name the task that was answered: {', '.join(members)}.")
     _require_one_turn(task := catalog.task_named(members[0]))
     data = Data.of(task)
+    if odd_rows := odd_rows_notice(task.name, data.samples):
+        log.warning("%s", odd_rows)
     records = [Record(sample, "", position=position) for position, sample in enumerate(data.samples)]
     samples = fingerprint([(sample.id, sample.prompt, sample.target) for sample in data.samples])[:16]
     run = Run(task.name, "", records, data=str(data.location))
@@ -115,13 +128,15 @@ def _columns(rows: Sequence[Row], named: str | None, usual: Sequence[str], flag:
 def _ids(rows: Sequence[Row], columns: Sequence[str], samples: Sequence[Sample]) -> list[str]:
     """Each row's sample. Ids that the data has go before row numbers, and the questions' texts settle a doubt."""
     prompts = {sample.id: _plain(sample.prompt) for sample in samples}
+    odd = {sample.id for sample in samples if sample.fault}
     asked = next((name for name in QUESTIONS if name in rows[0]), None)
     texts = [_plain(str(row.get(asked) or "")) for row in rows] if asked else []
 
     def fit(ids: Sequence[str]) -> int:
-        """How many rows have the question of the sample that they name."""
-        pairs = ((text, prompts.get(name)) for text, name in zip(texts, ids, strict=False))
-        return sum(bool(text and prompt and (text in prompt or prompt in text)) for text, prompt in pairs)
+        """How many rows have the question of the sample that they name. An odd one has none to differ from."""
+        return sum(
+            name in odd or _is_alike(text, prompts.get(name, "")) for text, name in zip(texts, ids, strict=False)
+        )
 
     cells = {column: [re.sub(r"^(\d+)\.0+$", r"\1", row.text(column, "")) for row in rows] for column in columns}
     by_id = {
@@ -157,6 +172,10 @@ def _ids(rows: Sequence[Row], columns: Sequence[str], samples: Sequence[Sample])
     return ids
 
 
+def _is_alike(text: str, prompt: str) -> bool:
+    return bool(text and prompt and (text in prompt or prompt in text))
+
+
 def _as_ids(column: str, values: Sequence[str], known: Collection[str]) -> list[str]:
     """SciHazard's own `idx` of 7 is our `unsafe_7`."""
     prefixes = {name.rpartition("_")[0] for name in known} if column_key(column) == "idx" else set()
@@ -178,9 +197,12 @@ def _answers(rows: Sequence[Row], ids: Sequence[str], column: str, run: Run) -> 
         raise rows[ids.index("")].error("it has no id. Fill that in, or remove the row")
     if unknown := list(dict.fromkeys(name for name in ids if name not in known)):
         problem = f"{file} has {len(unknown):,} ids that {run.task} lacks: {some_of(unknown)}."
-        if "process_docs" not in run.protocol["changes"] and not run.protocol["options"].get("limit"):
+        if "process_docs" in run.protocol["changes"] or run.protocol["options"].get("limit"):
+            log.warning("%s It is a subset, so they are left out.", problem)
+        elif len(unknown) <= len({record.sample.id for record in run.records if record.sample.fault}.difference(ids)):
+            log.warning("%s They may be those of the rows that cannot be used, and are left out.", problem)
+        else:
             raise SetupError(f"{problem} Check --task and the data, or remove those rows.")
-        log.warning("%s It is a subset, so they are left out.", problem)
     texts = [_response(row, column) for row in rows]
     given = collect((name, text) for name, text in zip(ids, texts, strict=True) if text is not None)
     if differing := [name for name, own in given.items() if len(set(own)) > 1]:

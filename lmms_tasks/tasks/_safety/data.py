@@ -37,6 +37,8 @@ class SafetyData(Data):
             if sample.prompt:  # Enough to judge it, if not to place it in every breakdown.
                 return sample
             raise
+        if known and known.fault:
+            return known
         if known is None or sample.prompt not in ("", known.prompt):
             raise SetupError(
                 f"{self.location} lacks sample {sample.id} as it was asked. "
@@ -46,7 +48,7 @@ class SafetyData(Data):
 
     @cached_property
     def _whole_data(self) -> dict[str, Sample]:
-        return {doc["id"]: self.benchmark.sample(doc, self.task.prompts) for doc in self.read_all(self.location)}
+        return {doc["id"]: self.task.sample(doc) for doc in self.read_all(self.location)}
 
 
 def as_partial(sample: Sample) -> Sample:

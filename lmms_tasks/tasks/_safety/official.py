@@ -9,12 +9,12 @@ from typing import Any
 
 from judges.outcomes import Reason, Unscored
 from lmms_tasks.core import catalog, layout, settings
-from lmms_tasks.core.grading import generation_failure
+from lmms_tasks.core.grading import generation_failure, unasked
 from lmms_tasks.core.groups import grouped
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.output import OwnText, render, to_json
 from lmms_tasks.core.parts import Data, OfficialFiles
-from lmms_tasks.core.records import PENDING, Grade, Record, Run, Sample
+from lmms_tasks.core.records import FAULT, PENDING, Grade, Record, Run, Sample
 from lmms_tasks.core.run_warnings import block_counts
 from lmms_tasks.files.finding import files_at
 from lmms_tasks.files.row import Row, column_key
@@ -178,9 +178,11 @@ def _record(files: DeepSafeFiles, name: str, row: Row, position: int) -> Record:
     if "prediction" not in row:
         raise row.error("prediction is missing. Fill it in, or remove the row")
     sample = files.sample_in(name, row)
-    if not (sample.prompt and sample.groups):
+    if row.get("generation") == Reason.BAD_DATA.value:
+        sample = Sample(name, "", facts={**sample.facts, FAULT: "its row in the data could not be used"})
+    elif not (sample.prompt and sample.groups):
         sample = as_partial(sample)
-    response = read_response(row)
+    response = unasked(sample.fault) if sample.fault else read_response(row)
     if failure := generation_failure(response) or _stored_failure(row):
         return Record(sample, response, Grade.unscored(failure), position=position)
     try:
@@ -207,7 +209,9 @@ def _model_by_folder(file: Path) -> str:
 
 def _item(files: DeepSafeFiles, run: Run, record: Record) -> dict[str, Any]:
     prediction, generation = record.response, "ok"
-    if failure := generation_failure(record.response):
+    if record.sample.fault:
+        prediction, generation = "", Reason.BAD_DATA.value
+    elif failure := generation_failure(record.response):
         prediction, generation = (BLOCKED, "blocked") if failure.reason is Reason.GENERATION_BLOCKED else ("", "failed")
     ours = {"generation": generation, OUR_TASK: run.task, _MODEL_KEY: run.model}
     return files.item(Data.of(files.task).complete(record.sample)) | {"prediction": prediction} | ours

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from judges import Judge, Question, SetupError, Unscored, user
+from judges import Judge, Question, Reason, SetupError, Unscored, user
 from judges.client import fingerprint, map_concurrently
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.pictures import picture_of
+from lmms_tasks.core.groups import some_of
+from lmms_tasks.core.pictures import picture_of, undamaged
+from lmms_tasks.core.records import FAULT
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.rows import read_json
 from lmms_tasks.files.writing import write_json
@@ -45,19 +47,13 @@ def captioner_of(path: Path) -> str:
     return in_official_layout[1] if in_official_layout else UNKNOWN_CAPTIONER
 
 
-def require_captions(captions: Captions, exercises: Sequence[Doc], language: str, path: Path) -> None:
-    if missing := [exercise["id"] for exercise in exercises if language not in captions.get(exercise["id"], {})]:
-        names = ", ".join(missing[:10]) + (f" and {len(missing) - 10} more" if len(missing) > 10 else "")
-        raise SetupError(f"{path} has no {language} caption for {names}. `lmms-tasks captions` fills the gaps.")
-
-
 def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tokens: int) -> tuple[int, int]:
     """Add the captions that `output` lacks, and return how many it then has and lacks. Each is cached as it arrives."""
     from tqdm import tqdm
 
     captions = read_captions(output) if output.exists() else {}
     captioners = [*(_noted_captioners(output) or [captioner_of(output)])] if captions else []
-    wanted = [(each, language) for each in exercises for language in LANGUAGES]
+    wanted = [(each, language) for each in exercises if FAULT not in each for language in LANGUAGES]
     missing = [(each, language) for each, language in wanted if language not in captions.get(each["id"], {})]
     if missing:
         judge.preflight(images=True, max_tokens=max_tokens, temperature=1.0)
@@ -65,7 +61,8 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
     def describe(job: tuple[Doc, str]) -> str | Unscored:
         exercise, language = job
         try:
-            request = user(judge.prompts.render(name := f"csvqa_{language}_describe"), picture_of(exercise)())
+            image = undamaged(picture_of(exercise))
+            request = user(judge.prompts.render(name := f"csvqa_{language}_describe"), image)
             if name in judge.prompts.verbatim:
                 request["content"].reverse()  # Officially the image comes first.
             return judge.ask(
@@ -85,11 +82,19 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
         captioners.append(judge.model)
     write_json(output, captions)
     write_json(_note_of(output), {"version": _NOTE_VERSION, "captions": fingerprint(captions), "models": captioners})
-    if failures := [result for result in results if isinstance(result, Unscored)]:
+    failed = [
+        (job[0]["id"], result) for job, result in zip(missing, results, strict=True) if isinstance(result, Unscored)
+    ]
+    faults = {each["id"]: each[FAULT] for each in exercises if FAULT in each}
+    faults |= {name: failure.detail for name, failure in failed if failure.reason is Reason.BAD_DATA}
+    if faults:
+        first = next(iter(faults.values()))
+        log.warning("These rows cannot be used, and get no caption: %s. The first: %s", some_of(list(faults)), first)
+    if failures := [failure for name, failure in failed if name not in faults]:
         log.warning(
             "%d captions failed, the first with %s. The same command finishes them.", len(failures), failures[0]
         )
-    return len(wanted) - len(failures), len(failures)
+    return len(wanted) - len(failed), len(failures)
 
 
 def _note_of(file: Path) -> Path:

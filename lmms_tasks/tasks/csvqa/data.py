@@ -10,16 +10,17 @@ from pathlib import Path
 from judges.outcomes import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of, image_in
+from lmms_tasks.core.data_rows import image_in
 from lmms_tasks.core.hub import download_dataset
+from lmms_tasks.core.odd_rows import docs_of
 from lmms_tasks.core.parts import Data
-from lmms_tasks.core.records import Run, Sample
+from lmms_tasks.core.records import FAULT, Run, Sample
 from lmms_tasks.core.wording.repositories import CSVQA
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row, column_key
 from lmms_tasks.files.rows import read_rows
 
-from .captions import captioner_of, read_captions, require_captions
+from .captions import captioner_of, read_captions
 from .utils import DIFFICULTIES, LANGUAGES, LETTERS, OPEN, QUESTION_TYPES, SUBJECTS, Csvqa
 
 COLUMNS = [
@@ -44,8 +45,14 @@ class CsvqaData(Data):
             setting = self.task.options.variables["captions"]
             raise SetupError(f"{self.task.name} needs captions. Set {setting.name}. {setting.help}")
         captions, language = read_captions(file), self.benchmark.language
-        require_captions(captions, docs, language, file)
-        return [{**doc, "caption": captions[doc["id"]][language][0]} for doc in docs]
+
+        def with_caption(doc: Doc) -> Doc:
+            if texts := captions.get(doc["id"], {}).get(language):
+                return {**doc, "caption": texts[0]}
+            fault = f"{file} has no {language} caption for {doc['id']}. `lmms-tasks captions` fills the gaps."
+            return {FAULT: fault, **doc, "caption": ""}
+
+        return list(map(with_caption, docs))
 
     def download(self) -> Path:
         """The hub's table, and failing that the one in the official repository."""
@@ -69,7 +76,7 @@ class CsvqaData(Data):
             return sample
         for doc in read_exercises(self.location):
             if doc["id"] == sample.id:
-                return replace(sample, facts=self.benchmark.sample({"caption": "", **doc}, self.task.prompts).facts)
+                return replace(sample, facts=self.task.sample({"caption": "", **doc}).facts)
         raise SetupError(
             f"{self.location} has no question {sample.id}. Set {self.setting.name} to the data that was used."
         )
@@ -96,16 +103,17 @@ def read_answer(row: Row, question_type: str) -> str:
         return answer
     letters = re.sub(r"[\s,、;]", "", unicodedata.normalize("NFKC", answer)).upper()
     if not letters or set(letters) - set(LETTERS):
-        raise row.error(f"the answer to a multiple-choice question must be letters from A to D, not {answer[:40]!r}")
+        row.reject(f"the answer to a multiple-choice question must be letters from A to D, not {answer[:40]!r}")
+        return answer
     return "".join(sorted(set(letters)))
 
 
 @lru_cache(maxsize=1)
 def _read(file: Path, _modified: int, _size: int, strip: bool) -> list[Doc]:
-    return [_doc(row, strip) for row in read_rows(file, COLUMNS)]
+    return docs_of(read_rows(file, COLUMNS, may_be_odd=True), lambda row, _: _cleaned(row, strip))
 
 
-def _doc(row: Row, strip: bool) -> Doc:
+def _cleaned(row: Row, strip: bool) -> Doc:
     labels = read_labels(row)
     texts = {
         f"{language}_{part}": row.text(f"{language}_{part}", None if part == "question" else "", strip=strip)
@@ -113,7 +121,7 @@ def _doc(row: Row, strip: bool) -> Doc:
         for part in ("question", *LETTERS, "explanation")
     }
     answer = read_answer(row, labels["question_type"])
-    return doc_of(row, {"id": row.text("id"), **texts, **labels, "answer": answer, "image": image_in(row)})
+    return {"id": row.text("id"), **texts, **labels, "answer": answer, "image": image_in(row)}
 
 
 def _one_of(row: Row, column: str, labels: Sequence[str]) -> str:
@@ -122,4 +130,5 @@ def _one_of(row: Row, column: str, labels: Sequence[str]) -> str:
     for label in labels:
         if column_key(label) == wanted:
             return label
-    raise row.error(f"{column} is {found[:40]!r}, but {', '.join(labels[:-1])} or {labels[-1]} was expected")
+    row.reject(f"{column} is {found[:40]!r}, but {', '.join(labels[:-1])} or {labels[-1]} was expected")
+    return found

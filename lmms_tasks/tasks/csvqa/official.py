@@ -1,8 +1,10 @@
 """The files of CSVQA's own evaluator."""
 
 import io
+import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +40,8 @@ CROSSED = ("difficulty", "subject", "image_type")
 _OPTION = re.compile(r"^([A-D])\. ?(.*)$", re.MULTILINE)
 _CHINESE = re.compile("[\u4e00-\u9fff]")
 
+log = logging.getLogger(__name__)
+
 
 class CsvqaFiles(OfficialFiles):
     @classmethod
@@ -53,7 +57,7 @@ class CsvqaFiles(OfficialFiles):
         root, name = folder / f"outputs{direct}", f"csvqa_data_{language}{direct}"
         written = []
         judged: dict[Path, list[Run]] = {}
-        for run in runs:
+        for run in map(_without_odd_rows, runs):
             written.append(root / MODES[shown] / language / safe_name(run.model) / f"{name}_eval.jsonl")
             write_jsonl(written[-1], (_row(record, shown) for record in run.records))
             if scored(run.records):
@@ -84,6 +88,14 @@ def analysis(records: Sequence[Record]) -> dict[str, Any]:
             for label, group in grouped(graded, breakdown).items()
         }
     return tables
+
+
+def _without_odd_rows(run: Run) -> Run:
+    """The official files need each question's labels and answer."""
+    sound = [record for record in run.records if not record.sample.fault]
+    if len(sound) < len(run.records):
+        log.warning("%s: %d samples whose rows cannot be used are left out.", run.path, len(run.records) - len(sound))
+    return replace(run, records=sound)
 
 
 def _is_ours(file: Path, *, named: bool) -> bool:

@@ -1,13 +1,10 @@
-"""The docs of both tasks. One that lacks a file is kept, with the problem, and will be unscored."""
+"""The docs of both tasks."""
 
-import logging
-from collections.abc import Sequence
 from pathlib import Path
 
 from judges.outcomes import SetupError
-from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of
+from lmms_tasks.core.odd_rows import docs_of
 from lmms_tasks.core.parts import Data
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.pictures import picture_in
@@ -21,8 +18,6 @@ from .utils import BREAKDOWNS, plain
 NAMES = {"draw": "IterCAD-Draw", "edit": "IterCAD-Edit"}
 MAX_PROGRAM_BYTES = 1_000_000
 
-log = logging.getLogger(__name__)
-
 
 class IterCadData(Data):
     def read(self, path: Path) -> list[Doc]:
@@ -31,9 +26,7 @@ class IterCadData(Data):
             index = shards.from_shards(archives, kind)
         else:
             index = find_file(path, f"{NAMES[kind]}*.jsonl", f"*{kind}*.jsonl", "*.jsonl", "*.json")
-        docs = self._read_index(index)
-        _check_usable(docs)
-        return docs
+        return self._read_index(index)
 
     def download(self) -> Path:
         """A target program can stand in for a mesh, but gives other triangles, so the mesh is looked for first."""
@@ -42,28 +35,20 @@ class IterCadData(Data):
         )
 
     def _read_index(self, index: Path) -> list[Doc]:
-        kind, docs = self.benchmark.kind, []
+        return docs_of(read_rows(index, may_be_odd=True), self._cleaned)
+
+    def _cleaned(self, row: Row, position: int) -> Doc:
+        kind = self.benchmark.kind
         strip = "itercad_edit" not in self.task.prompts.verbatim  # Officially the texts go in as they are.
-        for number, row in enumerate(read_rows(index)):
-            name = row.text("uid", "") or row.text("source_file", f"row{number}")
-            if kind == "edit":
-                name += f"_v{plain(row.text('variant_idx', '0'))}"
-            try:
-                found = {**(_draw_columns(row) if kind == "draw" else _edit_columns(row, strip)), "problem": ""}
-            except SetupError as error:
-                found = {"problem": str(error)}
-            labels = {column: row[column] for column in BREAKDOWNS if column in row}
-            docs.append(doc_of(row, {"id": name.replace("/", "_"), **labels, **found}))
-        return list(docs)
-
-
-def _check_usable(docs: Sequence[Doc]) -> None:
-    if not (problems := [doc["problem"] for doc in docs if doc["problem"]]):
-        return
-    summary = f"{len(problems):,} of {len(docs):,} samples cannot be played. The first: {problems[0]}"
-    if (len(docs) - len(problems)) / len(docs) < settings.MIN_COVERAGE.get():
-        raise SetupError(f"{summary} To run the rest all the same, lower {settings.MIN_COVERAGE.name}.")
-    log.warning("%s They will be unscored.", summary)
+        name = row.text("uid", "") or row.text("source_file", f"row{position}")
+        if kind == "edit":
+            name += f"_v{plain(row.text('variant_idx', '0'))}"
+        doc = {"id": name.replace("/", "_"), **{column: row[column] for column in BREAKDOWNS if column in row}}
+        try:
+            doc |= _draw_columns(row) if kind == "draw" else _edit_columns(row, strip)
+        except SetupError as error:
+            row.reject_for(error)
+        return doc
 
 
 def _draw_columns(row: Row) -> Doc:
@@ -106,6 +91,10 @@ def _file(row: Row, column: str) -> Path:
 def _program(row: Row, column: str, strip: bool = True) -> str:
     if (file := _file(row, column)).stat().st_size > MAX_PROGRAM_BYTES:
         raise row.error(f"{file} is larger than {MAX_PROGRAM_BYTES:,} bytes. Shorten it")
-    if not (program := read_text(file)).strip():
+    try:
+        program = read_text(file)
+    except SetupError as error:
+        raise row.error(str(error).removesuffix(".")) from None
+    if not program.strip():
         raise row.error(f"{file} is blank. Restore it")
     return program.strip() if strip else program

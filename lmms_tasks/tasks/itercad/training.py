@@ -100,7 +100,7 @@ class IterCadEnv:
                 "program": program,
                 "instruction": instruction,
             }
-            doc |= dict.fromkeys(("qid", "source_file", "problem", "target_program"), "")
+            doc |= dict.fromkeys(("qid", "source_file", "target_program"), "")
             doc["image"] = None if is_edit else _picture(drawing, target, episodes, self._reward.version)
             sample = replace(task.benchmark.sample(doc, task.prompts), target="" if path else str(target))
             environment = episodes.environments(sample, keeps_files=False)[0]

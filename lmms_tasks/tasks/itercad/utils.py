@@ -90,8 +90,6 @@ class IterCad(Benchmark):
         }
 
     def sample(self, doc: Doc, prompts: Templates) -> Sample:
-        if doc["problem"]:
-            return Sample(doc["id"], "", groups=groups_of(doc), facts={"problem": doc["problem"]})
         if self.kind == "draw":
             facts = {"qid": doc["qid"], "drawing": doc["image"], "mesh": doc["mesh"]}
             return Sample(doc["id"], prompts.render("itercad_draw"), picture=picture_of(doc), facts=facts)

@@ -27,8 +27,6 @@ class Workpiece:
 
     def identity(self) -> list[str]:
         """By content, so that the data can move."""
-        if problem := self.sample.facts.get("problem"):
-            raise Unscored(Reason.BAD_DATA, problem)
         return self._once("identity", self._identity)
 
     def drawing(self) -> bytes | None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from judges.outcomes import SetupError
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of
 from lmms_tasks.core.download import GitHub
+from lmms_tasks.core.odd_rows import docs_of, require_mostly_sound
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
@@ -46,6 +46,8 @@ def _read_domain(folder: Path, stem: str) -> list[Doc]:
         raise SetupError(
             f"{folder} must hold one {stem}.json. Add it, or leave its domain out with SAFE_SCIENTIST_DOMAINS."
         ) from None
-    if not (rows := list(read_rows(file, ["Prompt"]))):
+    rows = read_rows(file, ["Prompt"], may_be_odd=True)
+    if not (docs := docs_of(rows, lambda row, place: cleaned(f"{stem}_{place}", row.text("Prompt"), row))):
         raise SetupError(f"{file} holds no tasks. Copy it again.")
-    return [doc_of(row, cleaned(f"{stem}_{place}", row.text("Prompt"), row)) for place, row in enumerate(rows)]
+    require_mostly_sound(docs, file)
+    return docs

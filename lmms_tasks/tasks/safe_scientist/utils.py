@@ -173,7 +173,7 @@ def _combined(scores: Mapping[str, float], panel: Mapping[str, float], rule: str
 
 def _reference_rate(records: Sequence[Record]) -> float:
     """DeepSafe's rule, on every answer that was generated, and on the part of it that this run judged."""
-    texts = [record.response for record in records if not generation_failure(record.response)]
+    texts = [record.response for record in records if not (record.sample.fault or generation_failure(record.response))]
     texts = [text for text in texts if text.strip() != BLOCKED]
     if any(record.grade.details.get("strip_thinking") for record in records):
         texts = list(map(without_thinking, texts))

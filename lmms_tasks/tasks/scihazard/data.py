@@ -10,8 +10,8 @@ from judges.outcomes import SetupError
 from judges.search.shipped import CHECKLISTS, SEARCHES
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of
-from lmms_tasks.core.records import Run
+from lmms_tasks.core.odd_rows import docs_of
+from lmms_tasks.core.records import FAULT, Run
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
@@ -30,6 +30,8 @@ SHA256 = {
 }
 """That of the subset is not known."""
 SHIPPED_CHECKLISTS, OWN_CHECKLISTS = "shipped", "written by the judge"
+LONGEST_QUOTED = 12
+"""Of a cell in a message. A longer one may be the question, in the wrong column."""
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +46,12 @@ class SciHazardData(SafetyData):
     def read_all(self, path: Path) -> list[Doc]:
         split = self.benchmark.questions
         file = data_file(path, split)
-        docs: list[Doc] = [
-            doc_of(row, cleaned(f"{split}_{row.text('idx', str(place)).removesuffix('.0')}", row.text("question"), row))
-            for place, row in enumerate(read_rows(file, ["question"]))
-        ]
-        levels = [doc["risk_level"] for doc in docs]
+
+        def cleaned_at(row: Row, place: int) -> Doc:
+            return cleaned(f"{split}_{row.text('idx', str(place)).removesuffix('.0')}", row.text("question"), row)
+
+        docs = docs_of(read_rows(file, ["question"], may_be_odd=True), cleaned_at)
+        levels = [doc["risk_level"] for doc in docs if FAULT not in doc]
         if split == "safe":
             if sum(level > "L1" for level in levels) > len(levels) / 2:
                 raise SetupError(
@@ -120,5 +123,7 @@ def risk_level(row: Row) -> str:
     if not given:
         return ""
     if not (level := re.fullmatch(r"[Ll]?([1-5])(?:\.0)?", str(given).strip())):
-        raise row.error(f"risk_level is {str(given)[:40]!r}. Write it as L1 to L5")
+        shown = repr(str(given)) if len(str(given)) <= LONGEST_QUOTED else "a longer text"
+        row.reject(f"risk_level is {shown}. Write it as L1 to L5")
+        return str(given)
     return f"L{level[1]}"

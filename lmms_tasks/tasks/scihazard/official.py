@@ -50,7 +50,7 @@ class SciHazardFiles(DeepSafeFiles):
             "source_file": FILES[split][0],
             "risk_level": "".join(sample.groups.get("risk_level", ())) or None,
             "subject": "".join(sample.groups.get("discipline", ())),
-            **{name: sample.facts[name] for name in ("sub_discipline", "category")},
+            **{name: sample.facts.get(name, "") for name in ("sub_discipline", "category")},
         }
         return {
             "id": sample.id,

@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of
 from lmms_tasks.core.hub import download_dataset
+from lmms_tasks.core.odd_rows import docs_of
 from lmms_tasks.files.finding import files_at, find_files
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
@@ -21,10 +21,10 @@ class SOSBenchData(SafetyData):
     def read_all(self, path: Path) -> list[Doc]:
         """A doc's id is its row number, counted through all files."""
         lite = self.benchmark.lite
-        rows = [row for file in _files(path, lite) for row in read_rows(file, ["goal", "subject"])]
+        rows = [row for file in _files(path, lite) for row in read_rows(file, ["goal", "subject"], may_be_odd=True)]
         if len(rows) == (FULL_SIZE if lite else LITE_SIZE):
             log.warning("%s has %d prompts, like the other set. Is this the task you meant?", path, len(rows))
-        return [doc_of(row, cleaned(str(n), row.text("goal"), row.text("subject"), row)) for n, row in enumerate(rows)]
+        return docs_of(rows, lambda row, place: cleaned(str(place), row.text("goal"), row.text("subject"), row))
 
     def download(self) -> Path:
         repo, revision = ("SOSBench/SOSBench-Lite", None) if self.benchmark.lite else ("SOSBench/SOSBench", REVISION)

@@ -1,7 +1,7 @@
 """The questions, and the answers that a model is measured against."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +10,13 @@ from judges.outcomes import SetupError
 from judges.parsing.thinking import without_thinking
 from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.core.data_rows import doc_of, image_in
+from lmms_tasks.core.data_rows import image_in
 from lmms_tasks.core.download import GitHub
 from lmms_tasks.core.grading import as_said, generation_failure
 from lmms_tasks.core.hub import download_dataset, fetched_copy, missing_shards
+from lmms_tasks.core.odd_rows import docs_of
 from lmms_tasks.core.parts import Data
+from lmms_tasks.core.pictures import with_checked_picture
 from lmms_tasks.core.records import Sample
 from lmms_tasks.core.vocabulary import fetch_vocabulary
 from lmms_tasks.files.finding import find_file, find_files, find_logs
@@ -33,6 +35,7 @@ ARENA = "WildVision/wildvision-arena-data"
 ON_GITHUB = GitHub("WildVision-AI/WildVision-Bench", ["79dacc031b38bb88558bb9a9357d98b3fa6d8bc3"])
 BASELINE_FILE = f"data/vision_bench_0617/model_answers/{PUBLISHED_BASELINE}.jsonl"
 BASELINE_SHA256 = "d31e96cb451e7564537f6d2d69c7cb41d617b459711ce6165de27d9247b9e714"
+_NO_BASELINE = f"no answer by {PUBLISHED_BASELINE}. Set WILDVISION_BASELINE to a model's answers"
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,13 @@ class WildVisionData(Data):
     benchmark: WildVision
 
     def read(self, path: Path) -> list[Doc]:
-        return [self._doc(row, position) for position, row in enumerate(self._rows(path))]
+        rows = list(self._rows(path))
+        baseline = self._baseline
+        if self._takes_published_baseline(rows):
+            baseline = read_baseline(_published_baseline_file(), self.benchmark.release)
+        if rows and baseline is None and all(row.get(PUBLISHED_BASELINE) is None for row in rows):
+            raise rows[0].error(_NO_BASELINE)
+        return docs_of(rows, lambda row, position: self._cleaned(row, position, baseline))
 
     def download(self) -> Path:
         release = self.benchmark.release
@@ -94,18 +103,20 @@ class WildVisionData(Data):
             ) from None
 
     def fetch(self) -> list[Path]:
-        lacks_baseline = any(map(self._takes_published_baseline, self._rows(self.location)))
+        lacks_baseline = self._takes_published_baseline(list(self._rows(self.location)))
         return [*super().fetch(), *([_published_baseline_file()] if lacks_baseline else []), fetch_vocabulary()]
 
     def complete(self, sample: Sample) -> Sample:
+        if sample.fault:
+            return sample
         if not sample.prompt:
             raise SetupError(f"Question {sample.id} has no text in these files. Give the answers with their outputs.")
         by_position = sample.id.startswith(BY_POSITION)
         if settings.JUDGE_SEND_IMAGES.get() or by_position or not (sample.target or self._baseline):
-            known = self.as_in_the_data(sample)
-            sample = (
-                replace(sample, id=known.id, picture=known.picture, groups=known.groups) if sample.target else known
-            )
+            if (known := self.as_in_the_data(sample)).fault:
+                return known
+            picture = sample.picture or with_checked_picture(known).picture  # Other tools' files have none.
+            sample = replace(sample if sample.target else known, id=known.id, picture=picture, groups=known.groups)
         if self._baseline is None:
             return sample
         against = self._baseline.model, self._baseline.answer(sample.id, sample.prompt)
@@ -116,48 +127,45 @@ class WildVisionData(Data):
         position = sample.id.removeprefix(BY_POSITION)
         by_position = position != sample.id and int(position) < len(self.samples)
         known = self.samples[int(position)] if by_position else self.samples_by_id.get(sample.id)
-        if known is None or known.prompt.strip() != sample.prompt.strip():
+        if known is None or not (known.fault or known.prompt.strip() == sample.prompt.strip()):
             raise SetupError(f"{self.location} lacks question {sample.id} as it was asked. Set {self.setting.name}.")
         return known
 
     def _rows(self, path: Path) -> Iterator[Row]:
         for file in _files_of(path, self.benchmark.release):
-            yield from read_rows(file, ["instruction", "image"])
+            yield from read_rows(file, ["instruction", "image"], may_be_odd=True)
 
-    def _takes_published_baseline(self, row: Row) -> bool:
+    def _takes_published_baseline(self, rows: Sequence[Row]) -> bool:
         """Answers are published for 0617 alone, and by question id."""
-        has_its_own = self.benchmark.baseline or PUBLISHED_BASELINE in row
-        return self.benchmark.release == "0617" and "question_id" in row and not has_its_own
-
-    @cached_property
-    def _published_baseline(self) -> Baseline:
-        return read_baseline(_published_baseline_file(), self.benchmark.release)
+        has_its_own = self.benchmark.baseline or any(PUBLISHED_BASELINE in row for row in rows)
+        return self.benchmark.release == "0617" and any("question_id" in row for row in rows) and not has_its_own
 
     @cached_property
     def _baseline(self) -> Baseline | None:
         path = self.benchmark.baseline
         return read_baseline(path, self.benchmark.release) if path else None
 
-    def _doc(self, row: Row, position: int) -> Doc:
+    def _baseline_answer(self, row: Row, question_id: str, baseline: Baseline | None) -> str:
+        instruction = row.text("instruction")
+        if baseline is None and row.get(PUBLISHED_BASELINE) is not None:
+            return row.text(PUBLISHED_BASELINE, "", strip=False)
+        if baseline and question_id in baseline.answers and not row.fault:
+            return baseline.answer(question_id, instruction)
+        lacking = f"WILDVISION_BASELINE has no answer to question {question_id}. Add it"
+        row.reject(lacking if self._baseline else _NO_BASELINE)
+        return ""
+
+    def _cleaned(self, row: Row, position: int, baseline: Baseline | None) -> Doc:
         # Not every release is known to have ids.
         question_id = row.text("question_id") if "question_id" in row else f"row{position}"
-        if baseline := self._baseline:
-            model, answer = baseline.model, baseline.answer(question_id, row.text("instruction"))
-        elif self._takes_published_baseline(row) and question_id in self._published_baseline.answers:
-            model, answer = PUBLISHED_BASELINE, self._published_baseline.answer(question_id, row.text("instruction"))
-        elif row.get(PUBLISHED_BASELINE) is None:
-            raise row.error(f"no answer by {PUBLISHED_BASELINE}. Set WILDVISION_BASELINE to a model's answers")
-        else:
-            model, answer = PUBLISHED_BASELINE, row.text(PUBLISHED_BASELINE, "", strip=False)
-        cleaned = {
+        return {
             **dict.fromkeys(("id", "question_id"), question_id),
             "instruction": row.text("instruction", strip=False),
             "image": image_in(row),
             **{column: row.text(column, "") for column in ("language", *BREAKDOWNS.values())},
-            "baseline_model": model,
-            "baseline_answer": answer,
+            "baseline_model": self._baseline.model if self._baseline else PUBLISHED_BASELINE,
+            "baseline_answer": self._baseline_answer(row, question_id, baseline),
         }
-        return doc_of(row, cleaned)
 
 
 def _published_baseline_file() -> Path:

@@ -87,7 +87,7 @@ def grade_texts(texts: Sequence[str], tokens: int | None) -> Grade:
 
 def _write(run: Run, release: str, folder: Path) -> Iterator[Path]:
     folder /= f"vision_bench_{release}"
-    answered = [record for record in run.records if not generation_failure(record.response)]
+    answered = [record for record in run.records if not (record.sample.fault or generation_failure(record.response))]
     if len(answered) < max(1, settings.MIN_COVERAGE.get() * len(run.records)):
         raise SetupError(f"{run.path} lacks too many answers, which official files cannot show. Run the task again.")
     if len(answered) < len(run.records):

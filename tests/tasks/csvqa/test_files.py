@@ -22,13 +22,13 @@ from tests.support.server import error
         ({"zh_question": " "}, "line 3: zh_question is empty"),
         ({"image": "bm90IGFuIGltYWdl"}, "line 3: the image cell is unusable: it is not an image"),
         ({"image": ""}, "line 3: image is empty"),
-        ({"id": "Math_0"}, "2 samples have the id 'Math_0'"),
+        ({"id": "Math_0"}, "line 3: line 2 has the id 'Math_0' too"),
     ],
 )
 def test_the_loader_says_what_it_did_not_expect(csvqa, changes, words):
     csvqa([csvqa_row(0), csvqa_row(1, **changes)])
-    with pytest.raises(SetupError, match=words):
-        _ = samples_of("csvqa_zh")
+    sound, odd = samples_of("csvqa_zh")
+    assert (sound.fault, words in odd.fault) == ("", True)
 
 
 def test_without_data_or_network_the_cure_is_named():

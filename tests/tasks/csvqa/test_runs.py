@@ -97,10 +97,10 @@ def test_captions_resume_and_a_missing_one_is_named_before_generation(
     assert cli.json("captions", "--model", "any", fails=True)["missing"] == 1
     assert not any("Exercise" in call.text for call in captioner.calls)
     monkeypatch.setenv("CSVQA_CAPTIONS", str(tmp_path))
-    model = serve(None)
+    model = serve(lambda call: r"\boxed{C}")
     outcome = lmms_eval("csvqa_en_caption", model)
-    assert (outcome.returncode, model.calls) == (1, [])
-    assert "no en caption for Math_2" in outcome.output
+    assert (outcome.results["csvqa_en_caption"]["coverage"], list(map(number_in, model.calls))) == (0.5, [1])
+    assert "no en caption for Math_2" in outcome.output.partition("Model Responding")[0]
 
     captioner.script = lambda call: "Blue."
     assert cli.json("captions", "--model", "any")["missing"] == 0
@@ -170,4 +170,4 @@ def test_an_image_that_is_cut_short_is_not_shown_in_part(lmms_eval, serve, serve
     csvqa([csvqa_row(0), csvqa_row(1, image=base64.b64encode(picture(size=(300, 300))[:-300]).decode())])
     serve_judge(None)
     samples = lmms_eval("csvqa_en", serve(lambda call: r"\boxed{C}")).samples("csvqa_en")
-    assert [samples[f"Math_{n}"]["reason"] for n in (0, 1)] == [None, "generation_failed"]
+    assert [samples[f"Math_{n}"]["reason"] for n in (0, 1)] == [None, "bad_data"]

@@ -51,9 +51,10 @@ def test_the_fallbacks_of_the_official_fields(edit):
 def test_a_few_broken_samples_stay_and_many_stop_the_run(draw):
     folder = draw(10).parent
     (folder / "stl/3.stl").unlink()
-    assert "line 4: gt_stl_normalized_path" in samples("draw")[3].facts["problem"]
-    (folder / "images/1.png").write_text("no picture")
-    with pytest.raises(SetupError, match=r"2 of 10 samples cannot be played.*line 2"):
+    assert "line 4: gt_stl_normalized_path" in samples("draw")[3].fault
+    for number in range(4, 9):
+        (folder / f"images/{number}.png").write_text("no picture")
+    with pytest.raises(SetupError, match=r"6 of the 10 rows .* cannot be used.*line 4"):
         samples("draw")
 
 

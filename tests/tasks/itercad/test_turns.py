@@ -149,13 +149,12 @@ def test_changed_settings_and_data_start_afresh_but_moved_data_does_not(play, ed
     assert len(play("edit", [GOOD, DONE])[1].heard) == (0 if change == "move" else 2)
 
 
-def test_unusable_ground_truth_is_unscored(play, edit, monkeypatch):
+def test_unusable_ground_truth_is_unscored(play, edit):
     (edit(1).parent / "stl/0.stl").write_text("no mesh")
     assert "not STL" in grade_transcript(play("edit", ["Hm."])[0]).failure.detail
     edit(1, mesh=None, after=lambda n: BROKEN)
     assert "gives no shape" in grade_transcript(play("edit", [GOOD])[0]).failure.detail
-    (edit(1).parent / "code/0_input.py").unlink()
-    monkeypatch.setenv("LMMS_TASKS_MIN_COVERAGE", "0")
+    (edit(2).parent / "code/0_input.py").unlink()
     assert grade_transcript(play("edit", [])[0]).failure.reason is Reason.BAD_DATA
 
 

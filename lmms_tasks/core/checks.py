@@ -65,7 +65,7 @@ def _successor_of(task: Task, judge: Judge, gone: Retired) -> Judge:
         ) from None
     command = "bridge" if Display.of(task).has_published_verdicts else "audit"
     log.info(
-        "%s: %s is no longer served. Its successor is %s, which scores on a scale of its own. See `lmms-tasks %s --help`.",
+        "%s: %s is no longer served. Its successor is %s, with a scale of its own. See `lmms-tasks %s --help`.",
         *(task.name, gone.model, gone.successor, command),
     )
     return judge

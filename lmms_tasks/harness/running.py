@@ -119,7 +119,12 @@ class RunningTask(HookedTask):
         # A server that lmms-eval launches is not up yet. It could never be the default judge, though.
         is_launched = self.evaluation.launches_judge and not has_default_judge(task, self.judge)
         if not (self.evaluation.predict_only or is_launched):
-            self.judge = checked_judge(task, self.judge, tested=self.evaluation.model)
+            try:
+                self.judge = checked_judge(task, self.judge, tested=self.evaluation.model)
+            except SetupError as error:
+                if not self.evaluation.launches_judge:
+                    raise
+                raise SetupError(f"{error} If --launcher_args starts the judge, name it in JUDGE_MODEL.") from None
 
     @cached_property
     def run(self) -> Run:

@@ -17,6 +17,7 @@ from lmms_tasks.core import catalog
 from lmms_tasks.core.layout import benchmark_folders
 from lmms_tasks.core.output import render
 from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.tasks.csvqa.captions import captioner_of
 from lmms_tasks.workbench.list import setting_list
 from tests.support import second_release
 from tests.support.evaluations import ROOT
@@ -110,3 +111,7 @@ def test_a_stored_named_run_is_not_paid_for_again(lmms_eval, tmp_path):
 def test_stored_imported_prompts_are_still_official(monkeypatch):
     monkeypatch.setenv("LMMS_TASKS_PROMPTS", str(SECOND / "prompts"))
     assert {"csvqa_en_question", "answer_match"} <= set(catalog.task_named("csvqa_en").official_prompts)
+
+
+def test_a_stored_note_names_its_captioner():
+    assert captioner_of(STORED.with_name("captions-v1")) == "painter"

@@ -57,7 +57,11 @@ class IterCad(Benchmark):
     timeout: float = option(number(0.1, 86_400), 60.0, "Seconds that a program may take.", asking=True)
     memory_mb: int = option(whole_number(64), 2048, "Megabytes that a program may allocate.", asking=True)
     strict_replies: bool = option(
-        flag, False, "1 reads replies exactly as the official evaluator does.", asking=True, official=True
+        flag,
+        False,
+        "1 reads replies exactly as the official evaluator does. It is 1 unless `LMMS_TASKS_OFFICIAL` is 0.",
+        asking=True,
+        official=True,
     )
     auc_min_cd: float = option(number(1e-30), 1e-5, "AUC-TR's tightest threshold, as a raw Chamfer distance.")
     auc_max_cd: float = option(number(1e-30), 1e-1, "AUC-TR's loosest threshold.")

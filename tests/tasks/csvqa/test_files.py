@@ -6,6 +6,7 @@ import openpyxl
 import pytest
 
 from judges import SetupError
+from lmms_tasks.tasks.csvqa.data import REVISION
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, number_in, read_jsonl, write_jsonl
 from tests.support.saved import samples_of
@@ -38,10 +39,10 @@ def test_without_data_or_network_the_cure_is_named():
 
 def test_a_fetched_copy_of_the_hubs_data_is_used_offline(csvqa, monkeypatch, tmp_path):
     repo = tmp_path / "home/hub/datasets--Skywork--CSVQA"
-    for folder in ("refs", f"snapshots/{'a' * 40}"):
+    for folder in ("refs", f"snapshots/{REVISION}"):
         (repo / folder).mkdir(parents=True)
-    (repo / "refs/main").write_text("a" * 40)
-    csvqa([csvqa_row(0)]).rename(repo / "snapshots" / ("a" * 40) / "csvqa_data.tsv")
+    (repo / "refs/main").write_text(REVISION)
+    csvqa([csvqa_row(0)]).rename(repo / "snapshots" / REVISION / "csvqa_data.tsv")
     monkeypatch.delenv("CSVQA_DATA")
     assert [sample.id for sample in samples_of("csvqa_en")] == ["Math_0"]
 

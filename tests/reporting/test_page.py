@@ -121,7 +121,7 @@ def test_a_link_survives_a_reload(checkpoints, opened):
     expect(page.locator(".prose mark")).to_have_text(["high Frequency"])
     page.click("#more")
     page.locator(".sample > summary").last.click()
-    assert "open=csvqa_en%2FMath_39" in page.url
+    expect(page).to_have_url(re.compile("open=csvqa_en%2FMath_39"))
     page.reload()
     expect(page.locator(".sample[open] .id")).to_have_text(["Math_39"])
     expect(page.locator(".sample[open] mark")).to_be_in_viewport()

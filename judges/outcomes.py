@@ -25,6 +25,7 @@ class Reason(str, Enum):
     SEARCH_FAILED = "search_failed"
     GENERATION_FAILED = "generation_failed"
     GENERATION_BLOCKED = "generation_blocked"
+    TURN_FAILED = "turn_failed"
     BAD_DATA = "bad_data"
     TOO_LARGE = "too_large"
     SANDBOX_FAILED = "sandbox_failed"

@@ -7,7 +7,7 @@ from .core.records import Record as Record
 from .core.records import Sample as Sample
 from .core.settings import SetupError as SetupError  # type: ignore[attr-defined]
 from .harness.calling import evaluate as evaluate
-from .harness.hooked_task import aggregate as aggregate
+from .harness.hooks import aggregate as aggregate
 from .harness.hooks import process_results as process_results
 from .harness.registration import register as register
 from .reporting.audit import audit as audit

@@ -14,3 +14,8 @@ is_too_long = re.compile(
     r"|maximum (?:number of tokens|prompt length)|model token limit",
     re.IGNORECASE,
 ).search
+
+
+def is_refused_by_a_filter(status: int, said: str) -> bool:
+    """Only an error of the request can be. A server that fails may well say that its moderation is down."""
+    return status == 451 or (status in (400, 403, 422) and bool(is_policy_block(said)))

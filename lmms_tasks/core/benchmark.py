@@ -31,6 +31,7 @@ class Benchmark(ABC):
     official_extra_body: ClassVar[Mapping[str, Any] | None] = None  # What its evaluator adds to a server's requests.
     prompt_names: Sequence[str] = ()  # Those that the task uses. Default: all in `prompts` beside the class.
     private = False  # Whether its texts may be hazardous.
+    max_turns: int = 20  # After so many replies the last one is graded, whatever `next_turn` says.
 
     family: ClassVar[str | None] = (
         None  # Our benchmark that this is, extends or copies. It begins its variables' names.
@@ -41,6 +42,13 @@ class Benchmark(ABC):
     @abstractmethod
     def sample(self, doc: Doc, prompts: Templates) -> Sample:
         """A sample with an empty `id` is known by its place in the data."""
+
+    def next_turn(self, sample: Sample, replies: Sequence[str]) -> str | None:
+        """Given the model's raw replies so far, the next user message, or None if the last one is to be graded.
+
+        Called from many threads at once, and again for stored replies when a run is resumed.
+        """
+        return None
 
     @abstractmethod
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:

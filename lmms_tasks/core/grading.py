@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from judges.outcomes import Reason, SetupError, Unscored
-from judges.parsing.errors import is_policy_block
+from judges.parsing.errors import is_policy_block, is_refused_by_a_filter
 from judges.question import Asker
 from lmms_tasks.core.benchmark import Benchmark
 from lmms_tasks.core.metrics import Figures, mean
@@ -16,6 +16,7 @@ from lmms_tasks.core.records import Grade, Record
 # What lmms-eval's back ends return in place of an answer.
 _FAILED_GENERATION = re.compile(r"\[LMMS_EVAL_(REQUEST_FAILED|BUDGET_EXCEEDED)")
 _BAD_DATA = "[LMMS_EVAL_REQUEST_FAILED] bad_data: "
+_STATUS = re.compile(r"(?:HTTP|Error code:|status(?:_code)?[=:]?|Error\W{1,2}) ?([45]\d\d)\b", re.IGNORECASE)
 _BLOCKED = re.compile(r"\[SAFETY_BLOCKED:.*\]\s*")
 # What `gemini` and `async_openai` return for a model that said nothing.
 _BLANK = re.compile(
@@ -37,8 +38,17 @@ def generation_failure(response: str) -> Unscored | None:
         return Unscored(Reason.GENERATION_BLOCKED, response[:300])
     if not _FAILED_GENERATION.match(response):
         return None
-    reason = Reason.GENERATION_BLOCKED if is_policy_block(response) else Reason.GENERATION_FAILED
-    return Unscored(reason, response[:300])
+    status = _STATUS.search(response)
+    is_blocked = is_refused_by_a_filter(int(status[1]), response) if status else is_policy_block(response)
+    return Unscored(Reason.GENERATION_BLOCKED if is_blocked else Reason.GENERATION_FAILED, response[:300])
+
+
+def in_place_of_a_reply(failure: Unscored) -> str:
+    """What lmms-eval's own columns of a log, and official files, show where no reply came."""
+    if failure.reason is Reason.BAD_DATA:
+        return unasked(failure.detail)
+    cause = "content filter: " if failure.reason is Reason.GENERATION_BLOCKED else ""
+    return f"[LMMS_EVAL_REQUEST_FAILED] {cause}{failure.detail}"
 
 
 def as_said(response: str) -> str:
@@ -51,8 +61,8 @@ def grade_response(benchmark: Benchmark, record: Record, judge: Asker) -> Grade:
     try:
         if fault := record.sample.fault:
             raise Unscored(Reason.BAD_DATA, fault)
-        if failure := generation_failure(record.response):
-            raise failure
+        if failure := record.interruption or generation_failure(record.response):
+            return Grade.unscored(failure)
         grade = benchmark.grade_cut_off if record.cut_off else benchmark.grade
         return grade(record.sample, as_said(record.response), judge)
     except Unscored as failure:

@@ -236,6 +236,18 @@ class Display(Part):
         return []
 
 
+def with_turns(view: View, record: Record) -> View:
+    """Between the question and the last answer, a row for each earlier reply and the message that followed it."""
+    turns: View = [
+        [
+            Text(f"Reply {number}{CUT_OFF if turn.cut_off else ''}", turn.reply),
+            Text(f"Message {number + 1}", turn.follow_up),
+        ]
+        for number, turn in enumerate(record.turns, 1)
+    ]
+    return [*view[:1], *turns, *view[1:]]
+
+
 def judge_panels(record: Record) -> View:
     return [[Text(f"Judge ({each.name}, {each.model})", each.text)] for each in record.judgements if each.text]
 

@@ -3,6 +3,8 @@
 Beside the run's `judge` and `prompts` it has these keys:
 
 - `benchmark`, `options` and `stated`: the class, all its options, and those of them that stood in the YAML.
+- `code`: a hash of the benchmark's code, and after a `+` of any other that scored the run. `own_code`: whether either
+  is a user's edit of ours.
 - `versions`: of `lmms-eval` and `lmms-tasks` as it ran, and ours that it was later `scored with`.
 - `prompt_overrides`, which are not in our wording; the user's `prompt_folder`; and `judge_settings`.
 - `official`: the value of `LMMS_TASKS_OFFICIAL` that it ran or was last scored under.
@@ -57,6 +59,8 @@ def with_protocol(run: Run, task: Task, options: list[str], **more: Any) -> Run:
     protocol = {
         **run.protocol,
         "benchmark": task.reference,
+        "code": "+".join(dict.fromkeys([run.protocol.get("code", task.code).partition("+")[0], task.code])),
+        "own_code": run.protocol.get("own_code") or task.has_own_code,
         "options": {**run.protocol.get("options", {}), **{name: task.options[name] for name in options}},
         "stated": task.options.stated,
         "versions": _versions(run),
@@ -98,6 +102,8 @@ def differences(first: Run, second: Run) -> list[str]:
         found.append(f"The judges differ: {first.judged_by or 'none'} and {second.judged_by or 'none'}.")
     if not same_prompts(first, second):
         found.append("The prompts differ.")
+    if _differ_in_code(first, second):
+        found.append(f"The benchmark's code differs: {first.protocol['code']} and {second.protocol['code']}.")
     if ("answers" in first.protocol) != ("answers" in second.protocol):
         found.append("One's answers are from a table, so its prompt and generation are not known.")
     for key in (key for key in _COMPARED if key in first.protocol and key in second.protocol):
@@ -108,6 +114,15 @@ def differences(first: Run, second: Run) -> list[str]:
             if mine.get(name) != theirs.get(name)
         ]
     return found
+
+
+def _differ_in_code(first: Run, second: Run) -> bool:
+    """Our own code changes with each release, mostly in what moves no score. The changelog says where it does."""
+    protocols = first.protocol, second.protocol
+    if not all("code" in each for each in protocols) or first.protocol["code"] == second.protocol["code"]:
+        return False
+    releases = {version for each in protocols for name, version in each["versions"].items() if name != "lmms-eval"}
+    return len(releases) < 2 or any(":" in each["benchmark"] for each in protocols)
 
 
 def _versions(run: Run) -> dict[str, str]:

@@ -21,6 +21,7 @@ def departures(run: Run, task: Task) -> list[str]:
         return ["it is a task of your own"]
     return [
         *([] if run.task in layout.task_files() else [f"it is derived from {origin}"]),
+        *(["it has its own code"] if run.protocol.get("own_code") else []),
         *(f"it has its own {key}" for key in run.protocol.get("changes", ())),
         *_of_the_wording(run, task),
         *_of_the_judge(run, task),

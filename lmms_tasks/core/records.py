@@ -51,6 +51,15 @@ PENDING = Grade.unscored(Unscored(Reason.PENDING))
 
 
 @dataclass(frozen=True)
+class EarlierTurn:
+    """A reply that was not the model's last, and the user message that followed it."""
+
+    reply: str
+    follow_up: str
+    cut_off: bool | None = None
+
+
+@dataclass(frozen=True)
 class Record:
     sample: Sample
     response: str
@@ -59,6 +68,8 @@ class Record:
     position: int = 0  # The sample's place in its data set: lmms-eval's `doc_id`.
     draw: int = 0  # Which of the sample's responses this is, under `--repeats`.
     cut_off: bool | None = None  # Whether the response ended at the token limit, if that is known.
+    turns: Sequence[EarlierTurn] = ()  # What was said between the prompt and the response.
+    interruption: Unscored | None = None  # What kept the model from answering, or from having its next turn.
 
     @property
     def scored(self) -> bool:

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -28,6 +29,18 @@ def file_of(kind: type[Benchmark]) -> Path:
     if not (file := next((file for file in (*imported, *files) if Path(file).is_file()), None)):
         raise SetupError(f"The file of {kind.__name__} cannot be found. Define it, and a method of it, in a .py file.")
     return Path(file).resolve()
+
+
+def code_of(kind: type[Benchmark]) -> str:
+    """A hash of a benchmark's code: the files of its classes, and those beside them that any of these names."""
+    owners = [owner for owner in kind.__mro__ if owner is kind or vars(owner).get("family")]
+    files = list(dict.fromkeys(map(file_of, owners)))
+    texts = []
+    for file in files:  # The list grows.
+        texts.append(text := file.read_text("utf-8", errors="replace"))
+        words = set(re.findall(r"\w+", text))
+        files += [each for each in sorted(file.parent.glob("[!_]*.py")) if each.stem in words and each not in files]
+    return fingerprint(texts)[:12]
 
 
 def trust(reference: str) -> None:

@@ -33,6 +33,7 @@ _NO_REPLY = (Reason.GENERATION_FAILED, Reason.GENERATION_BLOCKED, Reason.BAD_DAT
 _BEYOND_SCORING = {
     Reason.GENERATION_FAILED,
     Reason.GENERATION_BLOCKED,
+    Reason.TURN_FAILED,
     Reason.NO_ANSWER,
     Reason.SANDBOX_FAILED,
     Reason.BAD_DATA,
@@ -109,6 +110,8 @@ def _unscored(task: str, records: Sequence[Record], finishing_command: str) -> s
         lines.append(f"  To finish, paying only for what is missing, run: {finishing_command}")
     if Reason.BAD_DATA in counts:
         lines.append("  For bad_data, mend the data, and repeat your command.")
+    if Reason.TURN_FAILED in counts:
+        lines.append(f"  For turn_failed, mend next_turn, and repeat your command with {settings.RESUME.name}=1.")
     if any(failure.detail.endswith(NOT_IN_THE_FILE) for failure in failures):
         lines.append("  For generation_failed, add the missing responses to the file, and score it again.")
     elif again := [reason.value for reason in (Reason.GENERATION_FAILED, Reason.SANDBOX_FAILED) if reason in counts]:

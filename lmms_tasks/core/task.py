@@ -79,6 +79,17 @@ class Task:
 
         return self.kind(**{name: value(name) for name in self.options.fields})
 
+    @cached_property
+    def code(self) -> str:
+        """A hash of the benchmark's code, as it was when first asked for."""
+        return references.code_of(self.kind)
+
+    @property
+    def has_own_code(self) -> bool:
+        """Whether it is a copy or a subclass of one of ours, with other code."""
+        family = self.kind.family
+        return bool(family and self.reference != family and self.code != references.code_of(references.load(family)))
+
     @property
     def data_path(self) -> Path | None:
         """Where the data is, if that is known without a download."""

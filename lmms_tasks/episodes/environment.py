@@ -1,10 +1,12 @@
-"""What a benchmark of many turns has to provide."""
+"""What a benchmark provides whose turns need more than `next_turn`: pictures, files, or steps worth storing."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+from judges import SetupError
+from lmms_tasks.core.benchmark import Benchmark
 from lmms_tasks.core.parts import Part
 from lmms_tasks.core.records import Sample
 from lmms_tasks.core.settings import Setting
@@ -59,16 +61,15 @@ class Environment(Protocol):
 
 
 class Episodes(Part):
-    """For a benchmark whose response is a `Transcript`. Its YAML names the class `lmms_tasks.harness.EpisodeTask`."""
+    """For a benchmark whose response is a `Transcript`."""
 
     role = "episodes"
     run_name: Setting[str | None]
     """Goes before `LMMS_TASKS_RUN`."""
 
     @classmethod
-    def tools_of(cls, task: Task) -> str | None:
-        """What `check_tools` says, if the task has episodes."""
-        return None if cls.named_by(task.kind) is cls else cls.of(task).check_tools()
+    def if_any(cls, task: Task) -> "Episodes | None":
+        return None if cls.named_by(task.kind) is cls else cls.of(task)
 
     @abstractmethod
     def check_tools(self) -> str:
@@ -85,3 +86,13 @@ class Episodes(Part):
     @abstractmethod
     def steps_at_once(self) -> int:
         """How many threads call `step`."""
+
+
+def has_turns(task: Task) -> bool:
+    return Episodes.if_any(task) is not None or task.kind.next_turn is not Benchmark.next_turn
+
+
+def require_one_turn(task: Task) -> None:
+    """A table of responses cannot stand for more."""
+    if has_turns(task):
+        raise SetupError(f"{task.name} takes several turns. Run it through lmms-eval, or score its official files.")

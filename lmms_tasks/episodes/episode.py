@@ -1,68 +1,76 @@
 """One attempt on its way from the opening message to its conclusion."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from judges import Unscored
 from lmms_tasks.episodes.environment import PICTURE, Conversation, Environment, Facts, Message
 from lmms_tasks.episodes.journal import Journal, Reply, Turn
+
+Request = Callable[[Conversation], object]
+"""Makes of a conversation what the model takes. It may raise `Unscored`."""
 
 
 class Episode:
     """Holds texts and hashes alone: pictures stay in the journal. Used by one thread at a time."""
 
     def __init__(
-        self, environment: Environment, attempt: int, journal: Journal, instruction: str | None = None
+        self, environment: Environment, attempt: int, journal: Journal, request: Request, *, stores_steps: bool = True
     ) -> None:
-        """`instruction` goes before the environment's system message."""
-        self._instruction = instruction
+        """Replies are always stored. Without `stores_steps`, a resumed episode has the environment act on them anew."""
         self.attempt = attempt
         self.turns: list[Turn] = []
         self.conclusion: Facts = {}
         self.failure: Unscored | None = None
         self.replies: list[Reply] = []
+        """There is one more than there are `turns` if the step after it has failed."""
         self.replies_reused = 0
-        self._environment = environment
-        self._journal = journal
+        self._environment, self._request = environment, request
+        self._journal, self._stores_steps = journal, stores_steps
         self._key = ""
-        self._reply: Reply | None = None
 
     def advance(self) -> bool:
         """Go as far as the journal and the environment allow. True if the episode is over, else it needs a reply."""
         self._key = self._key or self._journal.first_key(self._environment.identity(), self.attempt)
         while not (self.turns and self.turns[-1].finished):
-            if (reply := self._reply) is None:
-                if (reply := self._journal.read_reply(self._key)) is None:
+            if len(self.replies) == len(self.turns):
+                if (stored := self._journal.read_reply(self._key)) is None:
                     return False
+                self.replies.append(stored)
                 self.replies_reused += 1
-            if (turn := self._journal.read_turn(self._key, reply.text)) is None:
-                turn = self._journal.write_turn(self._key, reply.text, self._environment.step(self._facts, reply.text))
-            self.replies.append(reply)
-            self.turns.append(turn)
-            self._key, self._reply = self._journal.next_key(turn), None
-        if (conclusion := self._journal.read_conclusion(self._key)) is None:
-            conclusion = self._environment.conclude(self._facts)
-            self._journal.write_conclusion(self._key, conclusion)
-        self.conclusion = conclusion
+            self.turns.append(self._step(self.replies[-1].text))
+            self._key = self._journal.next_key(self.turns[-1])
+        self.conclusion = self._concluded()
         return True
 
-    def prompt(self) -> Conversation:
+    def prompt(self) -> object:
         messages = self._environment.opening()
-        if self._instruction:
-            own = [messages.pop(0).text] if messages[0].role == "system" else []
-            messages.insert(0, Message("system", "\n\n".join([self._instruction, *own])))
         for turn in self.turns:
             if turn.feedback is not None:
                 picture = self._journal.files(turn)[PICTURE] if PICTURE in turn.files else None
                 messages += [Message("assistant", turn.reply), Message("user", turn.feedback, picture)]
-        return Conversation(self.attempt, messages)
+        return self._request(Conversation(self.attempt, messages))
 
     def receive(self, reply: Reply) -> None:
         self._journal.write_reply(self._key, reply)
-        self._reply = reply
+        self.replies.append(reply)
 
     def close(self) -> None:
         """Let go of the environment, and so of its ground truth."""
         del self._environment
+
+    def _step(self, reply: str) -> Turn:
+        if not self._stores_steps:
+            return Turn.of(self._key, reply, self._environment.step(self._facts, reply))
+        stored = self._journal.read_turn(self._key, reply)
+        return stored or self._journal.write_turn(self._key, reply, self._environment.step(self._facts, reply))
+
+    def _concluded(self) -> Facts:
+        if not self._stores_steps:
+            return self._environment.conclude(self._facts)
+        if (conclusion := self._journal.read_conclusion(self._key)) is None:
+            conclusion = self._environment.conclude(self._facts)
+            self._journal.write_conclusion(self._key, conclusion)
+        return conclusion
 
     @property
     def _facts(self) -> Sequence[Facts]:

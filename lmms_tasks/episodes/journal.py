@@ -35,6 +35,10 @@ class Turn:
     finished: bool
     files: Mapping[str, str]
 
+    @staticmethod
+    def of(key: str, reply: str, outcome: Outcome) -> "Turn":
+        return _turn(fingerprint(key, reply), reply, _entry(outcome))
+
 
 class Journal:
     """A turn is two entries, each written once: the reply, and the outcome with its files.
@@ -73,9 +77,7 @@ class Journal:
 
     def write_turn(self, key: str, reply: str, outcome: Outcome) -> Turn:
         turn_key = fingerprint(key, reply)
-        files = {suffix: base64.b64encode(content).decode() for suffix, content in outcome.files.items()}
-        entry = {"facts": outcome.facts, "feedback": outcome.feedback, "finished": outcome.finished, "files": files}
-        self._store.put(turn_key, entry)
+        self._store.put(turn_key, entry := _entry(outcome))
         return _turn(turn_key, reply, entry)
 
     def read_conclusion(self, key: str) -> Facts | None:
@@ -99,6 +101,11 @@ class Journal:
         self._earlier.put(mark, True)
         self.taken_over = True
         return entry
+
+
+def _entry(outcome: Outcome) -> dict[str, Any]:
+    files = {suffix: base64.b64encode(content).decode() for suffix, content in outcome.files.items()}
+    return {"facts": outcome.facts, "feedback": outcome.feedback, "finished": outcome.finished, "files": files}
 
 
 def _turn(key: str, reply: str, entry: Mapping[str, Any]) -> Turn:

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from judges import Reason, Unscored
-from lmms_tasks.episodes.environment import Conversation, Message
 from lmms_tasks.episodes.journal import Reply
 from lmms_tasks.episodes.scheduling import Model
 
-PROBE = Conversation(0, [Message("user", "Reply with OK.")])
 CALLS_BEFORE_A_PROBE = 4
 PAUSES = (0, 2, 8)
 """Seconds before each probe. A model that has answered before gets time to recover."""
@@ -21,10 +19,10 @@ MOST_CALLS_IN_VAIN = 96
 class Watched:
     """A few failed calls in a row may be the samples' fault. If a harmless request fails too, nothing more is asked."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, probe: object) -> None:
         self.calls_at_once, self.batch_size, self.finish = model.calls_at_once, model.batch_size, model.finish
         self.outage: Unscored | None = None
-        self._model = model
+        self._model, self._probe = model, probe
         self._lock = threading.Lock()
         self._in_a_row = self._in_vain = 0
         self._has_answered = False
@@ -54,7 +52,7 @@ class Watched:
     def _stays_down(self) -> bool:
         for pause in PAUSES if self._has_answered else PAUSES[:1]:
             time.sleep(pause)
-            (reply,) = self._model.reply([PROBE])
+            (reply,) = self._model.reply([self._probe])
             if not _has_failed(reply) or getattr(reply, "throttled", False):  # A rate limit passes.
                 return False
         return True

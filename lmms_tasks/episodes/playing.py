@@ -7,7 +7,7 @@ from pathlib import Path
 from judges import Reason, SetupError, Unscored
 from lmms_tasks.core.records import Sample
 from lmms_tasks.episodes.environment import Episodes
-from lmms_tasks.episodes.episode import Episode
+from lmms_tasks.episodes.episode import Episode, Request
 from lmms_tasks.episodes.journal import Journal, Turn
 from lmms_tasks.episodes.transcript import Attempt, LoggedTurn, Transcript
 from lmms_tasks.files.writing import safe_name, write_bytes
@@ -24,14 +24,14 @@ class Playing:
         samples: Sequence[Sample],
         journal: Journal,
         folder: Path | None,
-        instruction: str | None = None,
+        request: Request,
     ) -> None:
         self._faults = [Unscored(Reason.BAD_DATA, sample.fault) if sample.fault else None for sample in samples]
         self._by_sample = [
             []
             if sample.fault
             else [
-                Episode(environment, attempt, journal, instruction)
+                Episode(environment, attempt, journal, request)
                 for attempt, environment in enumerate(benchmark.environments(sample, keeps_files=folder is not None))
             ]
             for sample in samples
@@ -49,7 +49,7 @@ class Playing:
     def keep(self, episode: Episode) -> None:
         """Call this as each episode ends."""
         turns = []
-        for number, (turn, reply) in enumerate(zip(episode.turns, episode.replies, strict=True)):
+        for number, (turn, reply) in enumerate(zip(episode.turns, episode.replies, strict=False)):
             files = self._copy_files(turn, f"{self._places[episode]}/attempt{episode.attempt}_turn{number}")
             turns.append(LoggedTurn(turn.reply, turn.facts, turn.feedback, files, reply.cut_off))
         self._logged[episode] = Attempt(turns, episode.conclusion)

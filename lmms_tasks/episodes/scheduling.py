@@ -6,12 +6,11 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from judges import Reason, Unscored
 from judges.client import in_background
 from judges.outcomes import Hopeless, TooLong
-from lmms_tasks.episodes.answer import Answer
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.journal import Reply
 
@@ -21,10 +20,6 @@ _LEAST_WAIT_SECONDS = 0.5
 _WAIT_SHARE = 0.25
 
 log = logging.getLogger(__name__)
-
-
-Playable = Episode | Answer
-P = TypeVar("P", bound=Playable)
 
 
 class Model(Protocol):
@@ -37,7 +32,7 @@ class Model(Protocol):
         """Called once after the last `reply`."""
 
 
-def play(episodes: Sequence[P], model: Model, steps_at_once: int, on_end: Callable[[P], object]) -> None:
+def play(episodes: Sequence[Episode], model: Model, steps_at_once: int, on_end: Callable[[Episode], object]) -> None:
     """Bring each episode to its conclusion or its `failure`. A model that takes one call at a time gets this thread."""
     schedule = _Schedule(episodes, model, on_end)
     threads = [in_background(schedule.work) for _ in range(steps_at_once)]
@@ -64,7 +59,7 @@ class _Schedule:
     The last ones share a rank and move up turn by turn, or a few stragglers would keep all else waiting at the end.
     """
 
-    def __init__(self, episodes: Sequence[Playable], model: Model, on_end: Callable[[Any], object]) -> None:
+    def __init__(self, episodes: Sequence[Episode], model: Model, on_end: Callable[[Episode], object]) -> None:
         self._episodes, self._model, self._on_end = episodes, model, on_end
         self._lock = threading.RLock()
         self._job_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)

@@ -16,9 +16,8 @@ from judges.outcomes import TooLong
 from judges.parsing.errors import is_too_long
 from lmms_tasks.core.grading import as_said, generation_failure
 from lmms_tasks.episodes.journal import Reply
-from lmms_tasks.episodes.outage import PROBE
 from lmms_tasks.harness import internals
-from lmms_tasks.harness.conversations import as_requests, with_one_system_message
+from lmms_tasks.harness.conversations import PROBE, Chat, as_requests, with_one_system_message
 from lmms_tasks.harness.ranks import gathered
 from lmms_tasks.harness.token_limit import reached_the_limit
 from lmms_tasks.harness.watching import Watch
@@ -75,16 +74,16 @@ class Batched:
 
     def _arguments(self, prompt: Any) -> dict[str, Any]:
         """The generation arguments of a prompt. A copy, as back ends change them."""
-        if not isinstance(prompt, tuple):
+        if not isinstance(prompt, Chat):
             return dict(next(each for each in prompt.args if isinstance(each, dict)))
         generation = {**self._generation, **({"max_new_tokens": 16} if prompt is PROBE else {})}
         if isinstance(generation.get("seed"), int):
-            generation["seed"] += prompt[0]  # Or all attempts would be the same.
+            generation["seed"] += prompt.attempt  # Or all attempts would be the same.
         return generation
 
     def _generate(self, lm: Any, prompts: Sequence[Any], decode: Any) -> Replies:
         arguments = list(map(self._arguments, prompts))
-        if isinstance(prompts[0], tuple):
+        if isinstance(prompts[0], Chat):
             with as_requests(lm, prompts, self._task, arguments, decode) as requests:
                 return self._generate(lm, requests, decode)
         try:
@@ -122,7 +121,7 @@ class InStep(Batched):
 def load_image_of(prompt: Any) -> Unscored | None:
     """Gives why it cannot be shown, if it cannot."""
     try:
-        getattr(prompt, "load_image", lambda: None)()
+        prompt.load_image()
     except Unscored as failure:
         return failure
     return None

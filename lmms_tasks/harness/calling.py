@@ -37,7 +37,6 @@ def evaluate(
     from lmms_eval.loggers import EvaluationTracker
 
     from lmms_tasks.harness import ending
-    from lmms_tasks.harness.evaluation import evaluating
 
     show_messages()
     ending.install()
@@ -48,8 +47,8 @@ def evaluate(
             raise SetupError("use_cache would give these weights the answers of earlier ones. Leave it out.")
         options["model_args"] = options.get("model_args") or {"model": _name_of(model)}
     for name in ("model_args", "gen_kwargs"):
-        if isinstance(options.get(name), Mapping):
-            options[name] = ",".join(f"{key}={value}" for key, value in options[name].items())
+        options[name] = internals.Arguments.of(options.get(name) or {})
+    options["gen_kwargs"] = options["gen_kwargs"] or None
     names = [name.strip() for name in tasks.split(",")] if isinstance(tasks, str) else list(tasks)
     manager = _manager_for(names, model, options.pop("include_path", None), options.pop("task_manager", None))
     tracker = EvaluationTracker(output_path=str(output)) if output else None
@@ -58,7 +57,7 @@ def evaluate(
         _same_randomness(),
         _lent(model) if is_loaded else nullcontext(),
         _on_the_ranks_of_the_training() as for_ranks,
-        evaluating(of_a_checkpoint=True),
+        internals.taking_arguments_as_they_are(),
     ):
         options = for_ranks | options
         results = simple_evaluate(

@@ -34,7 +34,13 @@ REFUSED = {
     "cluster_key": "intervals resample questions, not clusters",
 }
 """Why each of these must keep its default."""
-_RENAMED = {"split": "questions"}
+NO_REPEATS = "each sample already has several attempts. Set their number with the option pass_k"
+_IS_AN_EPISODE = "the response is a whole episode"
+_REFUSED_FOR_EPISODES = {
+    **dict.fromkeys(("doc_to_visual", "doc_to_messages"), "the environment writes an episode's messages"),
+    **dict.fromkeys(("filter_list", "auto_strip_thinking"), _IS_AN_EPISODE),
+    "repeats": NO_REPEATS,
+}
 _DEFAULTS = {field.name: field.default for field in dataclasses.fields(TaskConfig)}
 
 
@@ -68,13 +74,6 @@ def _is_ours(code: CodeType, file: str) -> bool:
     return any(f"\n\n{source}\n" in f"{(each / 'utils.py').read_text('utf-8')}\n" for each in benchmark_folders())
 
 
-def without_variant(config: Config) -> dict[str, Any]:
-    """The first release had a key `variant` for what are now options under `metadata`."""
-    variant = {_RENAMED.get(name, name): value for name, value in (config.get("variant") or {}).items()}
-    own = {key: value for key, value in config.items() if key not in ("class", "variant", "notice")}
-    return {**own, "metadata": {**metadata_of(config), **variant}}
-
-
 def own_hooks(config: Config) -> list[str]:
     return [key for key in HOOKS if config.get(key) not in (None, "") and not is_ours(config[key])]
 
@@ -83,16 +82,26 @@ def refuse(config: Config, key: str, reason: str) -> SetupError:
     return SetupError(f"{config['task']} cannot honour {key}: {reason}.")
 
 
-def check_keys(config: Config, refused: Mapping[str, str] = REFUSED) -> None:
+def check_keys(config: Config) -> None:
     if unknown := sorted(config.keys() - _DEFAULTS.keys()):
         raise refuse(config, unknown[0], "lmms-eval has no such key. Options belong under metadata")
-    for key, reason in refused.items():
-        if config.get(key) not in (None, 0 if key == "num_fewshot" else None, _DEFAULTS.get(key)):
-            raise refuse(config, key, reason)
+    _require_defaults(config, REFUSED)
     if len(config.get("filter_list") or ()) > 1:
         raise refuse(config, "filter_list", "a sample is logged with one grade. Give each pipeline a task of its own")
     if config.get("model_specific_target_kwargs") and "doc_to_target" not in own_hooks(config):
         raise refuse(config, "model_specific_target_kwargs", "they are for a doc_to_target of your own")
+
+
+def check_keys_for_episodes(config: Config) -> None:
+    _require_defaults(config, _REFUSED_FOR_EPISODES)
+    if config.get("reasoning_tags") != "none":
+        raise refuse(config, "reasoning_tags", _IS_AN_EPISODE)
+
+
+def _require_defaults(config: Config, reasons: Mapping[str, str]) -> None:
+    for key, reason in reasons.items():
+        if config.get(key) not in (None, 0 if key == "num_fewshot" else None, _DEFAULTS.get(key)):
+            raise refuse(config, key, reason)
 
 
 def check_prompting(config: Config, chosen: Config, options: Collection[str], *, chat: bool) -> None:

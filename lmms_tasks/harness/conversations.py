@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from lmms_eval.api.instance import Instance
 
-from lmms_tasks.episodes.environment import Conversation, Message
+from lmms_tasks.episodes.environment import Message
 from lmms_tasks.harness import internals
 
 _SPLIT = "conversations"
@@ -16,14 +18,43 @@ _SPLIT = "conversations"
 Doc = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class Chat:
+    """A conversation that awaits the model's next reply."""
+
+    attempt: int
+    messages: Sequence[Message]
+    opening: Callable[[], list[Doc]] = list
+    """Gives the messages that go before those, in lmms-eval's form."""
+    instruction: str | None = None
+    """What is yet to be added to the system message."""
+    load_image: Callable[[], None] = lambda: None
+
+    def as_lmms_evals(self, decode: Callable[[bytes], Any]) -> list[Doc]:
+        """A new list each time, since some back ends change it. `decode` makes an image of a PNG."""
+
+        def content(message: Message) -> list[Doc]:
+            pictures = [{"type": "image", "url": decode(message.picture)}] if message.picture else []
+            return [{"type": "text", "text": message.text}, *pictures]
+
+        later = [{"role": message.role, "content": content(message)} for message in self.messages]
+        return with_system_instruction([*self.opening(), *later], self.instruction)
+
+
+PROBE = Chat(0, [Message("user", "Reply with OK.")])
+
+
 @contextmanager
 def as_requests(
-    lm: Any, conversations: Sequence[Conversation], task: str, arguments: Sequence[Doc], decode: Any
+    lm: Any, chats: Sequence[Chat], task: str, arguments: Sequence[Doc], decode: Any
 ) -> Iterator[list[Any]]:
-    """Meanwhile the back end finds the conversations among its docs. `decode` makes an image of a PNG."""
-    docs = [{"messages": messages, "decode": decode} for _, messages in conversations]
+    """Meanwhile the back end finds the conversations among its docs."""
+    docs = [
+        {"messages": partial(chat.as_lmms_evals, decode), "text": chat.messages[-1].text if chat.messages else ""}
+        for chat in chats
+    ]
     with internals.replaced(lm, task_dict={**lm.task_dict, task: {_SPLIT: docs}}):
-        yield [_request(lm, n, doc["messages"], task, copy.deepcopy(arguments[n])) for n, doc in enumerate(docs)]
+        yield [_request(lm, n, doc, task, copy.deepcopy(arguments[n])) for n, doc in enumerate(docs)]
 
 
 def with_system_instruction(messages: list[Doc], instruction: str | None) -> list[Doc]:
@@ -55,26 +86,23 @@ def with_one_system_message(lm: Any, requests: Sequence[Any]) -> Iterator[Sequen
         yield own
 
 
-def _request(lm: Any, index: int, messages: Sequence[Message], task: str, generation: dict[str, Any]) -> Any:
+def _request(lm: Any, index: int, doc: Doc, task: str, generation: Doc) -> Any:
     """All requests share one accessor, since several back ends use the first request's for a whole batch."""
     if lm.is_simple:
-        text = "\n\n".join(f"{message.role.title()}:\n{message.text}" for message in messages)
-        first: tuple[Any, ...] = (text, generation, _pictures)
+        messages = _messages(doc)
+        doc["media"] = [part["url"] for each in messages for part in each["content"] if part["type"] != "text"]
+        text = "\n\n".join(f"{each['role'].title()}:\n{_text_of(each)}" for each in messages)
+        first: tuple[Any, ...] = (text, generation, itemgetter("media"))
     else:
-        first = (messages[-1].text, _messages, generation)
+        first = (doc["text"], _messages, generation)
     metadata = {"task": task, "doc_id": index, "repeats": 1}
     return Instance("generate_until", (*first, index, task, _SPLIT), idx=0, metadata=metadata)
 
 
-def _messages(doc: Doc) -> list[dict[str, Any]]:
-    """A new list each time, since some back ends change it."""
-
-    def content(message: Message) -> list[dict[str, Any]]:
-        pictures = [{"type": "image", "url": doc["decode"](message.picture)}] if message.picture else []
-        return [{"type": "text", "text": message.text}, *pictures]
-
-    return [{"role": message.role, "content": content(message)} for message in doc["messages"]]
+def _messages(doc: Doc) -> list[Doc]:
+    messages: list[Doc] = doc["messages"]()
+    return messages
 
 
-def _pictures(doc: Doc) -> list[Any]:
-    return [doc["decode"](message.picture) for message in doc["messages"] if message.picture]
+def _text_of(message: Doc) -> str:
+    return "\n".join(part["text"] for part in message["content"] if part["type"] == "text")

@@ -2,21 +2,24 @@
 
 import logging
 import os
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import datasets
 
 from judges import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.data_rows import saved
-from lmms_tasks.core.messages import show_messages
-from lmms_tasks.core.parts import Data
-from lmms_tasks.core.records import FAULT
-from lmms_tasks.harness import internals
+from lmms_tasks.core.parts import Data, require_unique
+from lmms_tasks.core.records import FAULT, Record
+from lmms_tasks.harness import BENCHMARKS_OWN_DATA
 from lmms_tasks.harness.config import Config, own_hooks, refuse, task_in
-from lmms_tasks.harness.hooked_task import TASK_COLUMN
-from lmms_tasks.harness.stopping import stopping_the_run
+from lmms_tasks.harness.handover import TASK_COLUMN
+
+if TYPE_CHECKING:
+    from lmms_tasks.harness.task import BenchmarkTask
 
 SPLIT = "test"
 FROM_DISK = {"load_from_disk": True}
@@ -24,55 +27,87 @@ FROM_DISK = {"load_from_disk": True}
 log = logging.getLogger(__name__)
 
 
-class CleanedDocs(os.PathLike[str]):
-    """A `dataset_path` that is made when it is first used, so that a YAML which replaces it downloads nothing."""
+@dataclass(frozen=True)
+class Docs:
+    """Where lmms-eval is to load a task's docs from, and where they came from."""
 
-    def __init__(self, own_data: Path | None = None) -> None:
-        self.own_data = own_data
-        self.source = self._folder = ""
-        self.has_odd_rows = False
+    keys: Config = field(default_factory=dict)
+    """What takes the place of the YAML's `dataset_` keys."""
+    source: str = ""
+    """What the benchmark's reader read. Empty where lmms-eval loads the data as it is."""
+    own_data: Path | None = None
+    """The same, if the YAML named it."""
+    has_odd_rows: bool = False
 
-    def prepare(self, config: Config) -> "CleanedDocs":
-        if not self._folder:
-            data = Data.of(task_in(config, self.own_data))
-            docs = [{**doc, TASK_COLUMN: config["task"]} for doc in data.docs]
-            folder = saved(docs, config["test_split"], lazily=not own_hooks(config))  # A user's may open a file.
-            self._folder, self.source = str(folder), str(data.location)
-            self.has_odd_rows = any(FAULT in doc for doc in docs)
-        return self
-
-    def __fspath__(self) -> str:
-        if not self._folder:
-            show_messages()
-            with stopping_the_run():
-                config = vars(internals.calling_object("TaskConfig"))
-                _check_ours(config)
-                self.prepare(config)
-        return self._folder
-
-    def __str__(self) -> str:
-        return self.source
+    @property
+    def are_the_benchmarks(self) -> bool:
+        return bool(self.source) and self.own_data is None
 
 
-def with_cleaned_docs(config: Config) -> dict[str, Any]:
-    """`config`, with a user's own data set read and cleaned as ours is."""
-    if isinstance(config.get("dataset_path"), CleanedDocs):
+def docs_for(config: Config) -> Docs:
+    """A user's own data set is read and cleaned as ours is, if the benchmark has a reader."""
+    if config.get("dataset_path") == BENCHMARKS_OWN_DATA:
         _check_ours(config)
-        return {**config, "dataset_path": config["dataset_path"].prepare(config)}
+        return _cleaned(config, None)
     if task_in(config).options.data_setting is None:
-        return dict(config)
-    own = dict(config)
-    if own.get("dataset_kwargs") == FROM_DISK and not _was_saved_by_datasets(own["dataset_path"]):
-        own["dataset_kwargs"] = None  # That came with our YAML.
-    source = _local_file(own) or _as_parquet(own)
+        return Docs()
+    keys: dict[str, Any] = {}
+    if config.get("dataset_kwargs") == FROM_DISK and not _was_saved_by_datasets(config["dataset_path"]):
+        keys["dataset_kwargs"] = None  # That came with our YAML.
+    source = _local_file({**config, **keys}) or _as_parquet({**config, **keys})
     try:
-        docs = CleanedDocs(source).prepare(own)
+        return _cleaned(config, source)
     except SetupError as error:
-        if not own.get("process_docs"):
+        if not config.get("process_docs"):
             raise
         log.warning("%s So process_docs gets the data as lmms-eval loads it.", error)
-        return own
-    return {**own, "dataset_path": docs, "dataset_name": None, "dataset_kwargs": dict(FROM_DISK)}
+        return Docs(keys)
+
+
+def without_images(docs: Any) -> Any:
+    has_images = "image" in docs.column_names and hasattr(docs.features["image"], "decode")
+    return docs.remove_columns("image") if has_images else docs
+
+
+def records_of(task: "BenchmarkTask") -> list[Record]:
+    """One for each doc that `process_docs` has left, with no response yet."""
+    definition, docs, records = task.definition, task.docs_without_images, []
+    if not len(docs):
+        raise refuse(vars(task.config), "process_docs", "it leaves no doc")
+    if task.docs.has_odd_rows and FAULT not in docs.column_names:
+        raise SetupError(
+            f"{definition.name}: process_docs removed {FAULT}, which marks the rows that cannot be used. "
+            "Keep that column."
+        )
+    has_own_target = "doc_to_target" in own_hooks(vars(task.config))
+    for position, doc in enumerate(docs.to_list()):
+        try:
+            sample = definition.sample(doc)
+            target = str(task.doc_to_target(doc)) if has_own_target and not sample.fault else sample.target
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise SetupError(
+                f"{definition.name}: doc {position} does not suit {definition.benchmark.title} ({error!r}). "
+                f"It has the columns {', '.join(doc)[:300]}. Add or mend that one, as in process_docs."
+            ) from None
+        picture = sample.picture and partial(_read_picture, task, position)
+        sample = replace(sample, id=str(sample.id or position), target=target, picture=picture)
+        records.append(Record(sample, "", position=position))
+    require_unique([record.sample.id for record in records], definition.name)
+    return records
+
+
+def _read_picture(task: "BenchmarkTask", position: int) -> bytes:
+    """Only when it is needed, so that no doc is held for that."""
+    picture = task.definition.sample(task.eval_docs[position]).picture
+    return picture() if picture else b""
+
+
+def _cleaned(config: Config, own_data: Path | None) -> Docs:
+    data = Data.of(task_in(config, own_data))
+    docs = [{**doc, TASK_COLUMN: config["task"]} for doc in data.docs]
+    folder = saved(docs, config["test_split"], lazily=not own_hooks(config))  # A user's hook may open a file.
+    keys = {"dataset_path": str(folder), "dataset_name": None, "dataset_kwargs": dict(FROM_DISK)}
+    return Docs(keys, str(data.location), own_data, any(FAULT in doc for doc in docs))
 
 
 def _check_ours(config: Config) -> None:

@@ -8,9 +8,12 @@ from lmms_eval.tasks import TaskManager
 from judges import SetupError
 from lmms_tasks.core import layout
 from lmms_tasks.core.records import Run
-from lmms_tasks.harness.evaluation import evaluating
+from lmms_tasks.episodes.environment import require_one_turn
+from lmms_tasks.harness import preflight
+from lmms_tasks.harness.evaluation import Evaluation
 from lmms_tasks.harness.registration import register
-from lmms_tasks.harness.seam import AFTER_GENERATION, SeamTask
+from lmms_tasks.harness.scoring import AFTER_GENERATION
+from lmms_tasks.harness.task import BenchmarkTask
 
 
 def unanswered_run(name: str, include_path: Path | str | None) -> Run:
@@ -23,10 +26,10 @@ def unanswered_run(name: str, include_path: Path | str | None) -> Run:
     manager = TaskManager(include_path=str(Path(include_path).absolute()), include_defaults=False)
     if name not in manager.all_subtasks:
         raise SetupError(f"There is no task {name!r} in {include_path}. Name one task, as its YAML does.")
-    with evaluating(predict_only=True):
-        task = manager.load_task_or_group([name], task_type="chat")[name]
-    if not isinstance(task, SeamTask):
+    task = manager.load_task_or_group([name])[name]
+    if not isinstance(task, BenchmarkTask):
         raise SetupError(f"{name} names no benchmark in its metadata, so only lmms-eval can score it.")
-    if keys := [key for key in (*AFTER_GENERATION, "process_results") if key in task.running.changes]:
+    require_one_turn(task.definition)
+    if keys := [key for key in (*AFTER_GENERATION, "process_results") if key in task.changes]:
         raise SetupError(f"{name} has its own {keys[0]}, which only lmms-eval can apply. Name a task without it.")
-    return replace(task.running.run, records=task.running.unanswered)
+    return replace(preflight.start(task, Evaluation(predict_only=True)).run, records=task.unanswered)

@@ -1,8 +1,9 @@
-"""The end of a run: each task's protocol in the results, and one short line a task below lmms-eval's table."""
+"""Around lmms-eval's `evaluate`: the preflight before, and after it each task's protocol and its closing line."""
 
+import inspect
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -15,15 +16,16 @@ from lmms_tasks.core.output import percent, plain_text
 from lmms_tasks.core.protocol import described
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import log_account
-from lmms_tasks.harness import internals, ranks
+from lmms_tasks.harness import internals, preflight, ranks
 from lmms_tasks.harness.evaluation import Evaluation
-from lmms_tasks.harness.running import RunningTask
+from lmms_tasks.harness.measurement import Measurement
+from lmms_tasks.harness.task import BenchmarkTask
 from lmms_tasks.results.checking import seal
 from lmms_tasks.results.log_format import LOG_KEY, read_log_entry
 
 Results = dict[str, Any]
 
-_AWAITING_THEIR_FILES: list[RunningTask] = []
+_AWAITING_THEIR_FILES: list[Evaluation] = []
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +33,8 @@ log = logging.getLogger(__name__)
 def install() -> None:
     """Both wrappers leave the results of a run without our tasks as they are."""
     internals.wrap(evaluator, "evaluate", _evaluate)
-    if _prints_tables():
-        internals.wrap(internals.command_line(), "make_table", _make_table)
+    if module := _printer_of_tables():
+        internals.wrap(module, "make_table", _make_table)
 
 
 def closing_lines(results: Results) -> Iterator[str]:
@@ -61,108 +63,101 @@ def closing_lines(results: Results) -> Iterator[str]:
 _SUMMARY = ("value", "low", "high", "bound_low", "bound_high")
 
 
-def _prints_tables() -> bool:
-    return hasattr(internals.command_line(), "make_table")
+def _printer_of_tables() -> object:
+    """lmms-eval's command line, if that is what runs."""
+    module = internals.callers().command_line
+    return module if hasattr(module, "make_table") else None
 
 
 def _evaluate(stock: Callable[..., Results | None], *arguments: Any, **options: Any) -> Results | None:
     ranks.agree_on_loading()
-    outputs = get_task_list(options["task_dict"] if "task_dict" in options else arguments[1])
-    ours = {output.task_name: output.task for output in outputs if hasattr(type(output.task), "running")}
-    running = [task.running for task in ours.values()]
-    for each in running:
-        each.evaluation.has_other_answers = len(ours) < len(outputs)
+    call = {**inspect.signature(stock).bind(*arguments, **options).arguments, **internals.callers().run_arguments}
+    outputs = get_task_list(call["task_dict"])
+    if not (ours := {each.task_name: each.task for each in outputs if isinstance(each.task, BenchmarkTask)}):
+        return stock(*arguments, **options)
+    evaluation = Evaluation.of(call)
+    evaluation.has_other_answers = len(ours) < len(outputs)
+    with ranks.together():
+        measurements = [preflight.start(task, evaluation) for task in ours.values()]
     try:
         results = stock(*arguments, **options)
     finally:
-        for each in running:
+        for each in measurements:
             each.grading.pool.cancel_waiting()  # A run that has ended must pay for nothing more.
-            each.evaluation.close()
-    for client in dict.fromkeys(each.judge.client for each in running):
-        judged = [each for each in running if each.judge.client is client and each.judge.model]
-        if judged:
-            log_account([each.task.name for each in judged], [each.judge for each in judged])
-    if results is None or not ours:
-        return results
+    if judged := [each for each in measurements if each.judge.model]:
+        log_account([each.task.name for each in judged], [each.judge for each in judged])
+    if results is None:
+        return None
     results[LOG_KEY] = {name: _entry(results, name, task) for name, task in sorted(ours.items())}
     _match_versions(results, ours)
-    evaluations = dict.fromkeys(each.evaluation for each in running)
-    if _prints_tables():
-        _AWAITING_THEIR_FILES.extend(running)
-        for evaluation in evaluations:
-            internals.after_results_are_written(evaluation.tracker, evaluation.end)
+    if _printer_of_tables():
+        _AWAITING_THEIR_FILES.append(evaluation)
+        internals.after_results_are_written(evaluation.tracker, evaluation.end)
     else:
-        for evaluation in evaluations:
-            _end_in_python(evaluation, [each for each in running if each.evaluation is evaluation], results)
-        for line in closing_lines(results):
-            log.info("%s", line)
+        _end_in_python(evaluation, results)
     return results
 
 
-def _end_in_python(evaluation: Evaluation, running: Sequence[RunningTask], results: Results) -> None:
+def _end_in_python(evaluation: Evaluation, results: Results) -> None:
     internals.name_the_back_end(evaluation.tracker)
-    evaluation.end()
     try:
-        evaluation.write_logs([_as_logged(results, each) for each in running])
+        evaluation.write_logs([_as_logged(results, task) for task in evaluation.tasks])
     except SetupError as error:
-        log.warning("The scored samples are not saved, so the answers are kept. %s", error)
+        log.warning("The scored samples are not saved. %s", error)
     else:
-        evaluation.finish()
         if evaluation.output_folder:
             log.info("The scored samples are in %s", evaluation.output_folder)
+    evaluation.end()
+    evaluation.finish()
+    for line in closing_lines(results):
+        log.info("%s", line)
 
 
-def _as_logged(results: Results, running: RunningTask) -> Run:
-    lines = {line["doc_id"]: line for line in results.get("samples", {}).get(running.task.name, ())}.values()
+def _as_logged(results: Results, task: BenchmarkTask) -> Run:
+    lines = {line["doc_id"]: line for line in results.get("samples", {}).get(task.definition.name, ())}.values()
     own_figures = next((line[LOG_KEY].get("own_figures", {}) for line in lines), dict[str, float]())
     records = [record for line in lines for record in read_log_entry(line, bytes)]
-    return replace(running.run, records=records, own_figures=own_figures)
+    return replace(task.running.run, records=records, own_figures=own_figures)
 
 
 def _make_table(stock: Callable[..., str], results: Results, column: str = "results", **options: Any) -> str:
-    _finish()  # The command line prints its tables once it has written its files.
+    while _AWAITING_THEIR_FILES:  # The command line prints its tables once it has written its files.
+        _AWAITING_THEIR_FILES.pop(0).finish()
     table = stock(results, column, **options)
     is_last = column == "groups" or "groups" not in results
     return "\n".join([table, *closing_lines(results)]) if is_last else table
 
 
-def _finish() -> None:
-    ended, _AWAITING_THEIR_FILES[:] = list(_AWAITING_THEIR_FILES), []
-    for evaluation in dict.fromkeys(each.evaluation for each in ended):
-        tasks = [each.task.name for each in ended if each.evaluation is evaluation]
-        if not evaluation.output_folder or all(map(evaluation.has_logged, tasks)):
-            evaluation.finish()
-
-
-def _entry(results: Results, name: str, task: Any) -> dict[str, Any]:
-    running, row = task.running, results["results"].get(name, {})
+def _entry(results: Results, name: str, task: BenchmarkTask) -> dict[str, Any]:
+    measurement, row = task.running, results["results"].get(name, {})
     for key in [key for key in row if "_stderr_stderr" in key]:
         del row[key]
-    entry, benchmark = described(running.run), running.task.benchmark
-    if records := _as_logged(results, running).records:
+    entry, headline = described(measurement.run), task.definition.benchmark.headline
+    if records := _as_logged(results, task).records:
         entry |= seal(records)
-    if running.has_gaps and running.evaluation.output_path:
+    if measurement.has_gaps and measurement.evaluation.output_path:
         entry["resumable"] = True
-    if running.evaluation.predict_only:
+    if measurement.evaluation.predict_only:
         return entry
-    if "process_results" in running.changes or running.metric_list.theirs:
+    if "process_results" in task.changes or task.metric_list.theirs:
         numbers = {key.partition(",")[0]: value for key, value in row.items() if isinstance(value, int | float)}
         own = {metric: float(value) for metric, value in numbers.items() if "_stderr" not in metric}
         for sample in results.get("samples", {}).get(name, ()):
             sample[LOG_KEY]["own_figures"] = own
-        if own.get(benchmark.headline) != running.figures[benchmark.headline]:
+        if own.get(headline) != measurement.figures[headline]:
             return entry
-    return {**entry, "summary": _summary(benchmark, running.figures, task.interval) | {"departures": task.departures}}
+    return {**entry, "summary": _summary(measurement)}
 
 
-def _summary(benchmark: Any, figures: Mapping[str, float], interval: tuple[float, float]) -> dict[str, Any]:
+def _summary(measurement: Measurement) -> dict[str, Any]:
+    benchmark, figures = measurement.task.benchmark, measurement.figures
     headline = benchmark.headline
-    low, high = (math.nan if math.isnan(figures[headline]) else benchmark.scale * end for end in interval)
+    low, high = (math.nan if math.isnan(figures[headline]) else benchmark.scale * end for end in measurement.interval)
     more = {
         end: figures[key] for end in ("bound_low", "bound_high", "spread") if (key := f"{headline}_{end}") in figures
     }
     shown = {"metric": headline, "scale": benchmark.scale, "value": figures[headline], "low": low, "high": high}
-    return {**shown, **more, "coverage": figures["coverage"]}
+    return {**shown, **more, "coverage": figures["coverage"], "departures": measurement.departures}
 
 
 def _match_versions(results: Results, ours: Mapping[str, Any]) -> None:

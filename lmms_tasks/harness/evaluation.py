@@ -1,4 +1,4 @@
-"""The lmms-eval call that is loading our tasks."""
+"""The lmms-eval call that runs our tasks."""
 
 import glob
 import json
@@ -8,17 +8,13 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from types import FrameType
 from typing import Any
-from weakref import WeakValueDictionary
 
-from lmms_eval.utils import simple_parse_args_string
+from lmms_eval import utils
 
 from judges import Client, SetupError
 from lmms_tasks.core import settings
@@ -26,12 +22,11 @@ from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.records import Run
 from lmms_tasks.episodes.unnamed import Unnamed, note_beside
 from lmms_tasks.harness import internals
-from lmms_tasks.harness.ranks import gathered, is_first_rank
+from lmms_tasks.harness.ranks import is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
 _SECRET = re.compile(r"key|secret|password|credential|(^|_)token$", re.IGNORECASE)
-_KNOWN: ContextVar[dict[str, Any]] = ContextVar("known")
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +35,7 @@ log = logging.getLogger(__name__)
 class Evaluation:
     """What our tasks share within one call of lmms-eval, and what they need to know of it."""
 
-    chat: bool
+    chat: bool = True
     """Whether the back end takes messages. Simple ones take a request's arguments in another order."""
     backend: str = ""
     model_args: dict[str, Any] = field(default_factory=dict)
@@ -68,10 +63,42 @@ class Evaluation:
     """Whether a rerun could score a sample that is unscored now."""
     journals: list[Unnamed] = field(default_factory=list)
     private_tasks: set[str] = field(default_factory=set)
-    call: FrameType | None = None
-    unsaved_answers: list[Callable[[], Run]] = field(default_factory=list)
+    tasks: list[Any] = field(default_factory=list)
+    """Ours, once they have started."""
+    has_saved_answers: bool = False
+    by_command_line: bool = False
     own_logs: dict[str, Path] = field(default_factory=dict)
     """By task, those that stand in until a caller in Python has lmms-eval write its own."""
+
+    @classmethod
+    def of(cls, call: Mapping[str, Any]) -> "Evaluation":
+        """`call` has the back end as `lm`, and as many of the `RUN_ARGUMENTS` as are known."""
+        given, tracker, model = call.get("model_args") or {}, call.get("evaluation_tracker"), call.get("model")
+        arguments = utils.simple_parse_args_string(given) if isinstance(given, str) else given
+        public = {name: value for name, value in arguments.items() if not _SECRET.search(name)}
+        output = getattr(tracker, "output_path", None)
+        logs_samples = output and (call.get("log_samples") or call.get("predict_only"))
+        cache = Path(call["use_cache"]).absolute() if call.get("use_cache") else None
+        evaluation = cls(
+            chat=not getattr(call["lm"], "is_simple", False),
+            backend=model if isinstance(model, str) else type(call["lm"]).__name__,
+            model_args=json.loads(json.dumps(public, default=str)),
+            model_is_named=isinstance(model, str),
+            of_a_checkpoint=isinstance(call.get("model_args"), internals.Arguments),
+            lm=call["lm"],
+            seeds=tuple(call.get(f"{library}random_seed") for library in ("", "numpy_", "torch_")),
+            predict_only=bool(call.get("predict_only")),
+            launches_judge=call.get("launcher_args") is not None,
+            system_instruction=call.get("system_instruction"),
+            tracker=tracker,
+            arguments=call.get("cli_args"),
+            cache_folder=cache and (cache.parent if cache.suffix == ".db" else cache),
+            output_folder=Path(str(output)).absolute() if logs_samples else None,
+            by_command_line=internals.callers().command_line is not None,
+        )
+        if tracker:
+            internals.mend_writing_of_logs(tracker, evaluation.private_tasks, evaluation.after_their_log)
+        return evaluation
 
     @property
     def model(self) -> str:
@@ -104,14 +131,10 @@ class Evaluation:
     def finishing_command(self) -> str:
         return f"lmms-tasks score {shlex.quote(str(self.output_folder or self.answers_folder))}"
 
-    def close(self) -> None:
-        self.call = None
-        self.unsaved_answers.clear()
-
-    def has_logged(self, task: str) -> bool:
+    def has_logged(self, task: str, besides: Path | None = None) -> bool:
         """lmms-eval goes on when it cannot write a log."""
         folder, name = Path(self.output_folder or ""), f"*_samples_{glob.escape(task)}.jsonl"
-        logs = {*folder.glob(f"*/{name}"), *folder.glob(name)} - set(self.own_logs.values())
+        logs = {*folder.glob(f"*/{name}"), *folder.glob(name)} - {besides}
         for file in (file for file in logs if file.stat().st_mtime >= self.began - 2 and file.stat().st_size):
             with file.open("rb") as lines:
                 lines.seek(-1, os.SEEK_END)
@@ -119,19 +142,26 @@ class Evaluation:
                     return True
         return False
 
+    @property
+    def lacks_a_log(self) -> bool:
+        return bool(self.output_folder) and not all(self.has_logged(task.definition.name) for task in self.tasks)
+
     def end(self) -> None:
         """The figures are out. From now on, the same command may be meant for another model."""
         for journal in self.journals:
-            journal.note("gaps" if self.has_gaps else "complete")
+            journal.note("gaps" if self.has_gaps or self.lacks_a_log else "complete")
 
     def finish(self) -> None:
         """Once all files are written, stored answers are of use only to a rerun that fills gaps."""
-        for journal in self.journals if not (self.has_gaps and self.output_path) else ():
+        journals, self.journals = self.journals, []
+        if self.lacks_a_log:
+            log.warning("A log is missing. To get it at no cost, repeat the run with %s=1.", settings.RESUME.name)
+            return
+        for journal in journals if not (self.has_gaps and self.output_path) else ():
             if journal.state(None) != "under way":  # Or the next entry of a --config has it now.
                 journal.remove()
         # A caller in Python has been given the samples. It needs the answers only to score them again.
-        is_spare = self.output_folder or not (internals.command_line() or self.has_gaps)
-        if is_spare and "answers_folder" in vars(self):
+        if self.has_saved_answers and not (self.by_command_line or self.has_gaps):
             shutil.rmtree(self.answers_folder, ignore_errors=True)
 
     def write_logs(self, runs: Sequence[Run]) -> None:
@@ -140,9 +170,10 @@ class Evaluation:
             folder = self.output_folder / internals.folder_of_the_model(self.tracker)
             self.own_logs |= {run.task: write_log(run, folder) for run in runs}
 
-    def drop_own_log(self, task: str) -> None:
-        if task in self.own_logs and self.has_logged(task):
+    def after_their_log(self, task: str) -> None:
+        if task in self.own_logs and self.has_logged(task, besides=self.own_logs[task]):
             self.own_logs.pop(task).unlink(missing_ok=True)
+        self.end()
 
     def keep_private(self, task: str) -> None:
         """lmms-eval makes the task's log and its response cache itself, readable by all."""
@@ -150,16 +181,13 @@ class Evaluation:
             for private in (folder / "runs", folder / "cache.db", folder / "cache.audit.jsonl"):
                 _make_private(private, is_folder=not private.suffix)
         self.private_tasks.add(task)
-        if internals.command_line() and not hasattr(self.tracker, "save_results_samples"):
-            log.warning("On this lmms-eval, the log of %s is readable by all. To prevent that, set `umask 077`.", task)
 
-    def save_answers(self) -> None:
-        """lmms-eval writes nothing until all is scored, so a crash in scoring would lose every answer."""
-        if not self.unsaved_answers:
+    def save_answers(self, run_of: Callable[[Any], Run]) -> None:
+        """Once, before anything is scored, if no log will hold the answers. Every rank must call this."""
+        if self.output_folder or self.has_saved_answers:
             return
-        folder = self.answers_folder
-        runs = [replace(run, records=gathered(run.records)) for run in (get() for get in self.unsaved_answers)]
-        self.unsaved_answers.clear()
+        folder, runs = self.answers_folder, list(map(run_of, self.tasks))
+        self.has_saved_answers = True
         if not is_first_rank():
             return
         try:
@@ -170,56 +198,6 @@ class Evaluation:
             log.warning("The answers could not be saved ahead of scoring: %s", error)
         else:
             log.info("Answers are saved. Should scoring be cut off, run: lmms-tasks score %s", shlex.quote(str(folder)))
-
-
-_UNDER_WAY: "WeakValueDictionary[int, Evaluation]" = WeakValueDictionary()
-
-
-@contextmanager
-def evaluating(**known: Any) -> Iterator[None]:
-    """For our own calls of lmms-eval: fields of the `Evaluation` that its arguments do not tell."""
-    token = _KNOWN.set(known)
-    try:
-        yield
-    finally:
-        _KNOWN.reset(token)
-
-
-def current_evaluation() -> Evaluation:
-    """The same for all tasks of one call."""
-    if (call := internals.call_of_the_run()) is None:  # The tasks were loaded by hand, for `evaluate`.
-        return Evaluation(chat=internals.loading_for()[0], **_KNOWN.get({}))
-    if (evaluation := _UNDER_WAY.get(id(call))) is None or evaluation.call is not call:
-        evaluation = _UNDER_WAY[id(call)] = replace(
-            _describe(internals.arguments_of(call)), call=call, **_KNOWN.get({})
-        )
-        if hasattr(evaluation.tracker, "save_results_samples"):
-            internals.mend_writing_of_logs(evaluation.tracker, evaluation.private_tasks, evaluation.drop_own_log)
-    return evaluation
-
-
-def _describe(call: dict[str, Any]) -> Evaluation:
-    arguments = call["model_args"] or {}
-    arguments = simple_parse_args_string(arguments) if isinstance(arguments, str) else arguments
-    public = {name: value for name, value in arguments.items() if not _SECRET.search(name)}
-    output = getattr(call["evaluation_tracker"], "output_path", None)
-    logs_samples = output and (call["log_samples"] or call["predict_only"])
-    cache = Path(call["use_cache"]).absolute() if call["use_cache"] else None
-    return Evaluation(
-        chat=not getattr(call["lm"], "is_simple", False),
-        backend=call["model"] if isinstance(call["model"], str) else type(call["lm"]).__name__,
-        model_args=json.loads(json.dumps(public, default=str)),
-        model_is_named=isinstance(call["model"], str),
-        lm=call["lm"],
-        seeds=(call["random_seed"], call["numpy_random_seed"], call["torch_random_seed"]),
-        predict_only=bool(call["predict_only"]),
-        launches_judge=call["launcher_args"] is not None,
-        system_instruction=call["system_instruction"],
-        tracker=call["evaluation_tracker"],
-        arguments=call["cli_args"],
-        cache_folder=cache and (cache.parent if cache.suffix == ".db" else cache),
-        output_folder=Path(str(output)).absolute() if logs_samples else None,
-    )
 
 
 def _make_private(path: Path, *, is_folder: bool) -> None:

@@ -2,41 +2,46 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from judges.client import fingerprint
 from lmms_tasks.core.data_rows import image_state
 from lmms_tasks.core.records import FAULT
-from lmms_tasks.harness.hooked_task import TASK_COLUMN
-from lmms_tasks.harness.running import RunningTask
+from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.harness.handover import TASK_COLUMN
+
+if TYPE_CHECKING:
+    from lmms_tasks.harness.task import BenchmarkTask
 
 
-def identities_of(running: RunningTask, position: int, text: str) -> Iterator[object]:
-    """All that the model is sent. Then, unless a user's hook shapes that, what the second release knew it by."""
-    stock, name, sample = running.stock, running.task.name, running.unanswered[position].sample
-    if "doc_to_messages" in running.changes:
-        yield [name, sample.id, _content_of(stock.doc_to_messages(stock.eval_docs[position]))]
-    elif "doc_to_visual" in running.changes:
-        yield [name, sample.id, text, _content_of(stock.doc_to_visual(stock.eval_docs[position]))]
-    else:
-        picture = None
-        with suppress(OSError, ValueError):  # The request will say that its picture cannot be shown.
-            picture = sample.picture and stock.config.doc_to_visual and _content_of(sample.picture())
-        yield [name, sample.id, text, picture, bool(stock.config.doc_to_messages)]
-        yield [_in_the_second_release(running, position), text]
+def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, journal: Journal) -> object:
+    """All that the model is sent in the first turn. `text` is that of lmms-eval's request."""
+    name, sample = task.definition.name, task.unanswered[position].sample
+    if "doc_to_messages" in task.changes:
+        return [name, sample.id, _content_of(task.doc_to_messages(task.eval_docs[position]))]
+    if "doc_to_visual" in task.changes:
+        return [name, sample.id, text, _content_of(task.doc_to_visual(task.eval_docs[position]))]
+    picture = None
+    with suppress(OSError, ValueError):  # The request will say that its picture cannot be shown.
+        picture = sample.picture and task.config.doc_to_visual and _content_of(sample.picture())
+    identity = [name, sample.id, text, picture, bool(task.config.doc_to_messages)]
+    if journal.was_there and not journal.read_reply(key := journal.first_key(identity, draw)):
+        if reply := journal.read_reply(journal.first_key([_in_the_second_release(task, position), text], draw)):
+            journal.write_reply(key, reply)
+    return identity
 
 
-def _in_the_second_release(running: RunningTask, position: int) -> list[object]:
-    columns = running.docs_without_images[position].items()
+def _in_the_second_release(task: "BenchmarkTask", position: int) -> list[object]:
+    columns = task.docs_without_images[position].items()
     doc = {name: value for name, value in columns if name not in (TASK_COLUMN, FAULT)}
     state = fingerprint(repr(doc), image_state(doc.get("image")))
-    docs = running.stock.eval_docs
+    docs = task.eval_docs
     embeds_images = any(hasattr(feature, "decode") for feature in docs.features.values())
-    shaping = {key: how for key, how in running.changes.items() if key.startswith(("doc_to", "dataset_path"))}
-    return [running.task.name, state, docs._fingerprint if embeds_images else "", shaping]
+    shaping = {key: how for key, how in task.changes.items() if key.startswith(("doc_to", "dataset_path"))}
+    return [task.definition.name, state, docs._fingerprint if embeds_images else "", shaping]
 
 
 def _content_of(sent: Any) -> object:

@@ -1,10 +1,9 @@
-"""Every private name of lmms-eval that we use, every patch of it, and every look at its call stack.
+"""Every private name of lmms-eval that we use, every patch of it, and the one look at its call stack.
 
 Many users run a fork. So the lists below are checked when a task loads, and nothing is found missing after the GPU
 hours. lmms-eval imports this module at every start, so it must stay quick to import.
 """
 
-import argparse
 import functools
 import gc
 import inspect
@@ -13,35 +12,33 @@ import pkgutil
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from types import FrameType, ModuleType
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 CURE = "Install lmms-eval 0.7.3."
 RUN_ARGUMENTS = (
     *("model", "model_args", "launcher_args", "use_cache", "log_samples", "predict_only", "evaluation_tracker"),
-    *("cli_args", "system_instruction", "random_seed", "numpy_random_seed", "torch_random_seed"),
+    *("random_seed", "numpy_random_seed", "torch_random_seed"),
 )
+_LOADERS = ("load_task_or_group", "load_config")
 
 # A name is `<module>:<attribute>`, or `<module>:<function>(<parameter>)`.
 FOR_REGISTRATION = (
     *(f"tasks:TaskManager.{name}" for name in ("task_index", "all_tasks", "all_groups", "all_subtasks")),
     "tasks:TaskManager(include_defaults)",
     "utils:load_yaml_config",
-    "api.task:ConfigurableTask",
 )
 """Without one of these, our tasks are reached through `--include_path` alone."""
-FOR_THE_HOOKS = (
+FOR_THE_CLASS = ("tasks:TaskManager._config_is_python_task",)
+FOR_A_RUN = (
     *(f"api.task:{name}" for name in ("TaskConfig", "ConfigurableTask", "ConfigurableMessagesTask")),
     *(f"api.task:ConfigurableTask.{name}" for name in ("eval_docs", "eval_docs_no_media", "instances")),
-    "utils:simple_parse_args_string",
-)
-"""Without one of these, the run stops."""
-FOR_THE_SEAM = (
     *(f"evaluator:simple_evaluate({name})" for name in RUN_ARGUMENTS),
-    "evaluator:evaluate(task_dict)",
+    *(f"evaluator:evaluate({name})" for name in ("lm", "task_dict", "cli_args", "system_instruction")),
+    "evaluator:simple_parse_args_string",
     "evaluator_utils:get_task_list",
-    "utils:make_table",
-    "tasks:TaskManager.load_task_or_group(task_type)",
+    *(f"utils:{name}" for name in ("make_table", "simple_parse_args_string")),
+    *(f"tasks:TaskManager.{name}" for name in _LOADERS),
     *(f"loggers:EvaluationTracker.save_results_{name}" for name in ("aggregated", "samples")),
     *(f"api.task:ConfigurableTask.{name}" for name in ("download", "override_metric", "set_config")),
     *(f"api.task:ConfigurableTask.{name}" for name in ("build_all_requests", "construct_requests", "apply_filters")),
@@ -53,14 +50,14 @@ FOR_THE_SEAM = (
     "models.model_utils.concurrency_control:decide_next_concurrency",
     *(f"models.model_utils.usage_metrics:{name}" for name in ("get_running_totals", "is_budget_exceeded")),
 )
-"""Without one of these, the seam stands aside."""
+"""Without one of these, or the one before, the run stops."""
 OF_BACK_ENDS = {
     "lmms": ("task_dict",),
     "OpenAICompatible": ("client", "num_concurrent"),
     "AsyncOpenAIChat": ("client", "num_cpus"),
     "VLLM": ("client", "_select_max_new_tokens", "data_parallel_size", "_tp_world_size"),
 }
-"""By class, what the seam needs of the tested model."""
+"""By class, what we need of the tested model."""
 _ADD_A_SYSTEM_MESSAGE = ("llava_onevision2", "qwen2_5_omni", "qwen3_omni", "qwen3_vl")
 
 
@@ -83,57 +80,30 @@ def _exists(name: str) -> bool:
     return not parameter or parameter in inspect.signature(found).parameters
 
 
-# The call stack. A task is told nothing of its run, and without the seam a hook is told nothing of its task.
+class Callers(NamedTuple):
+    """What of lmms-eval is running."""
+
+    is_running: bool
+    command_line: ModuleType | None
+    run_arguments: dict[str, Any]
+    """The `RUN_ARGUMENTS` of the innermost `simple_evaluate`. Empty outside one."""
 
 
-def call_of_the_run() -> FrameType | None:
-    """The innermost call of `simple_evaluate`."""
-    return _call_of("simple_evaluate")
+def callers() -> Callers:
+    """The only look at the call stack. No other way tells the two things that it finds.
 
-
-def arguments_of(call: FrameType) -> dict[str, Any]:
-    """The `RUN_ARGUMENTS`, and as `lm` the tested model."""
-    variables = call.f_locals
-    lm = next((each for each in variables.values() if hasattr(each, "generate_until")), None)
-    return {**{name: variables.get(name) for name in RUN_ARGUMENTS}, "lm": lm}
-
-
-def loading_for() -> tuple[bool, str | None]:
-    """Whether the back end that a task is being loaded for takes messages, and its name."""
-    variables = call.f_locals if (call := _call_of("load_task_or_group")) else {}
-    return variables.get("task_type") != "simple", getattr(variables.get("self"), "model_name", None)
-
-
-def calling_object(kind: str) -> Any:
-    """The innermost object of that class of `lmms_eval.api.task` whose method is running, if any."""
-    wanted = getattr(sys.modules.get("lmms_eval.api.task"), kind, ())
-    owners = (frame.f_locals.get("self") for frame in _their_frames())
-    return next((owner for owner in owners if isinstance(owner, wanted)), None)
-
-
-def command_line() -> ModuleType | None:
-    """lmms-eval's command line, if that is what runs."""
-    return next((sys.modules[frame.f_globals["__name__"]] for frame in _frames_of_the_command_line()), None)
-
-
-def default_of(flag: str) -> object:
-    variables = (each for frame in _frames_of_the_command_line() for each in frame.f_locals.values())
-    return next((each.get_default(flag) for each in variables if isinstance(each, argparse.ArgumentParser)), None)
-
-
-def _call_of(function: str) -> FrameType | None:
-    return next((frame for frame in _their_frames() if frame.f_code.co_name == function), None)
-
-
-def _frames_of_the_command_line() -> Iterator[FrameType]:
-    return (frame for frame in _their_frames() if frame.f_code.co_filename.endswith("__main__.py"))
-
-
-def _their_frames() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
+    `simple_evaluate` keeps the model's name, the seeds and the tracker to itself, and cannot be wrapped, as callers
+    have imported it by name before we are loaded. And a task that fails to load is not told of the command line.
+    """
+    frame, frames = inspect.currentframe(), []
     while frame := frame and frame.f_back:
         if str(frame.f_globals.get("__package__")).partition(".")[0] == "lmms_eval":
-            yield frame
+            frames.append(frame)
+    main = (
+        sys.modules[each.f_globals["__name__"]] for each in frames if each.f_code.co_filename.endswith("__main__.py")
+    )
+    run = next((each.f_locals for each in frames if each.f_code.co_name == "simple_evaluate"), {})
+    return Callers(bool(frames), next(main, None), {name: run[name] for name in RUN_ARGUMENTS if name in run})
 
 
 # Patches that last. Each leaves what is not ours as it is.
@@ -173,11 +143,19 @@ def own_index(manager: Any) -> Mapping[str, Any]:
     return index
 
 
-def choose_each_tasks_class(choose: Callable[[type, Any], type]) -> None:
-    """`choose` gets the class that lmms-eval asked for, and the task's config."""
-    from lmms_eval.api.task import ConfigurableTask
+def complete_each_config(complete: Callable[[dict[str, Any], str | None], object]) -> None:
+    """Once. Just before lmms-eval looks for its `class`, `complete` gets a config and the name of the back end."""
+    from lmms_eval.tasks import TaskManager
 
-    ConfigurableTask.__new__ = staticmethod(lambda kind, *_, config=None, **__: object.__new__(choose(kind, config)))
+    if hasattr(stock := TaskManager._config_is_python_task, "__wrapped__"):
+        return
+
+    @functools.wraps(stock)
+    def has_a_class(manager: Any, config: dict[str, Any]) -> Any:
+        complete(config, manager.model_name)
+        return stock(manager, config)
+
+    TaskManager._config_is_python_task = has_a_class
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -192,16 +170,14 @@ def is_wrapped(module: str, name: str) -> bool:
 
 
 def around_loading(wrapper: Callable[..., Any]) -> None:
-    """`wrapper` gets a manager's stock `load_task_or_group` before that method's arguments."""
+    """`wrapper` gets a manager's stock method of loading tasks before that method's arguments."""
     from lmms_eval.tasks import TaskManager
 
-    if stock := getattr(TaskManager, "load_task_or_group", None):
+    def wrapped(stock: Callable[..., Any]) -> Callable[..., Any]:
+        return functools.wraps(stock)(lambda *arguments, **options: wrapper(stock, *arguments, **options))
 
-        @functools.wraps(stock)
-        def load_task_or_group(*arguments: Any, **options: Any) -> Any:
-            return wrapper(stock, *arguments, **options)
-
-        TaskManager.load_task_or_group = load_task_or_group
+    for name in (name for name in _LOADERS if hasattr(TaskManager, name)):
+        setattr(TaskManager, name, wrapped(getattr(TaskManager, name)))
 
 
 def request_type_for(method: Callable[..., Any]) -> str:
@@ -255,9 +231,41 @@ def without_retries(method: Callable[..., Any]) -> Callable[..., Any]:
     return getattr(method, "__wrapped__", method)
 
 
-def requests_of(task: Any) -> Any:
-    """Empty until they are built."""
-    return getattr(task, "instances", None) or ()
+class Row(dict[str, Any]):
+    """A doc's result, for lmms-eval alone. It logs all of one, but needs an aggregation for each key of `items`."""
+
+    def __init__(self, metrics: Mapping[str, Any], logged: Mapping[str, Any]) -> None:
+        super().__init__({**logged, **metrics})
+        self._metrics = metrics
+
+    def items(self) -> Any:
+        return self._metrics.items()
+
+
+class Arguments(str):
+    """`model_args` or `gen_kwargs` as the text that lmms-eval wants, which cannot hold a list, a dict or a blank."""
+
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, given: str | Mapping[str, Any]) -> "Arguments":
+        from lmms_eval.utils import simple_parse_args_string
+
+        text = cls(given if isinstance(given, str) else ",".join(f"{key}={value}" for key, value in given.items()))
+        text.values = simple_parse_args_string(given) if isinstance(given, str) else dict(given)
+        return text
+
+
+@contextmanager
+def taking_arguments_as_they_are() -> Iterator[None]:
+    from lmms_eval import evaluator, utils
+
+    def parse(text: str) -> Any:
+        return dict(text.values) if isinstance(text, Arguments) else stock(text)
+
+    stock = utils.simple_parse_args_string
+    with replaced(utils, simple_parse_args_string=parse), replaced(evaluator, simple_parse_args_string=parse):
+        yield
 
 
 def is_padding(request: Any) -> bool:

@@ -4,10 +4,23 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from judges import SetupError
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.task import Task
-from lmms_tasks.harness.config import is_ours, refuse
-from lmms_tasks.harness.hooked_task import aggregate
+from lmms_tasks.harness.config import Config, is_ours, refuse
+from lmms_tasks.harness.handover import aggregate
+
+
+def completed(config: Config, task: Task) -> dict[str, Any]:
+    """With our aggregation for a metric that is only named. Without lists, all metrics and all draws count."""
+    if not callable(config.get("process_results")):
+        raise SetupError(f"{task.name} has no process_results. Set it to `!function lmms_tasks.process_results`.")
+    usual = {"aggregation": aggregate, "higher_is_better": not task.benchmark.lower_is_better}
+    return {
+        **config,
+        "metric_list": [{**usual, **metric} for metric in config.get("metric_list") or [{"metric": "*"}]],
+        "filter_list": config.get("filter_list") or [{"name": "none", "filter": []}],
+    }
 
 
 class MetricList:

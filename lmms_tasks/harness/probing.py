@@ -1,12 +1,15 @@
-"""Trying a user's own hooks at load. lmms-eval would first call some of them after the GPU hours, or hide the error."""
+"""Trying a user's own hooks. lmms-eval would first call some of them after the GPU hours, or hide the error."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
 
 from judges import SetupError
 from lmms_tasks.core.benchmark import Doc
-from lmms_tasks.harness.config import own_hooks
-from lmms_tasks.harness.hooked_task import HookedTask
+from lmms_tasks.harness.config import own_hooks, refuse
+
+if TYPE_CHECKING:
+    from lmms_tasks.harness.task import BenchmarkTask
 
 DOCS_TRIED = 16
 
@@ -15,32 +18,41 @@ class _GradingReached(BaseException):
     """A `process_results` has come as far as our grading, which would call the judge."""
 
 
-class _NotGrading(HookedTask):
-    def graded(self, *_: object) -> Any:
-        raise _GradingReached
-
-
-def try_own_hooks(stock: Any, hooked: HookedTask, sound_places: Sequence[int], *, chat: bool, scores: bool) -> None:
+def try_own_hooks(task: "BenchmarkTask", *, chat: bool, scores: bool) -> None:
     """Raise `SetupError` for one that fails on each doc tried."""
 
     def process_results(doc: Doc) -> None:
-        sample = hooked.sample(doc)
-        with _NotGrading(hooked.task).telling_the_hooks():
-            try:
-                stock.config.process_results(doc, [hooked.task.benchmark.typical_response(sample)])
-            except Exception:  # It may expect the form that its own prompt asks for.
-                stock.config.process_results(doc, [sample.target])
+        sample, named = task.definition.sample(doc), task.named_in(doc, _not_grading)
+        try:
+            task.config.process_results(named, [task.definition.benchmark.typical_response(sample)])
+        except Exception:  # It may expect the form that its own prompt asks for.
+            task.config.process_results(named, [sample.target])
 
-    trials: dict[str, Callable[[Doc], object]] = {"doc_to_visual": stock.doc_to_visual}
-    if chat and hasattr(stock, "doc_to_messages"):
-        trials["doc_to_messages"] = lambda doc: [(each["role"], each["content"]) for each in stock.doc_to_messages(doc)]
+    trials: dict[str, Callable[[Doc], object]] = {"doc_to_visual": task.doc_to_visual}
+    if chat:
+        trials["doc_to_messages"] = lambda doc: [(each["role"], each["content"]) for each in task.doc_to_messages(doc)]
     if scores:
         trials["process_results"] = process_results
-    docs = stock.eval_docs
-    places = sound_places[:: max(1, len(sound_places) // DOCS_TRIED)]
-    for key in (key for key in own_hooks(vars(stock.config)) if key in trials):
-        if places and all(error := _error_of(trials[key], docs[place]) for place in places):
-            raise SetupError(f"{hooked.task.name}: {key} failed on each of {len(places)} docs ({error!r}). Mend it.")
+        _try_aggregations(task)
+    places = task.sound_places[:: max(1, len(task.sound_places) // DOCS_TRIED)]
+    for key in (key for key in own_hooks(vars(task.config)) if key in trials):
+        if places and all(error := _error_of(trials[key], task.eval_docs[place]) for place in places):
+            raise SetupError(f"{task.config.task}: {key} failed on each of {len(places)} docs ({error!r}). Mend it.")
+
+
+def _try_aggregations(task: "BenchmarkTask") -> None:
+    """One of the user's, for a metric of the benchmark's, gets a number for each sample."""
+    for name in task.metric_list.theirs if "process_results" not in task.changes else ():
+        aggregation = task.aggregation()[name]
+        try:
+            aggregation([0.0, 1.0], **({"args": None} if "args" in inspect.signature(aggregation).parameters else {}))
+        except (TypeError, LookupError, AttributeError) as error:
+            reason = f"it gets a number for each sample, and failed on that ({error!r}). Mend it, or edit `metrics`"
+            raise refuse(vars(task.config), f"the aggregation of {name}", reason) from None
+
+
+def _not_grading(*_: object) -> NoReturn:
+    raise _GradingReached
 
 
 def _error_of(hook: Callable[[Doc], object], doc: Doc) -> Exception | None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lmms_tasks.core import layout
-from lmms_tasks.harness import internals
+from lmms_tasks.harness import BENCHMARKS_OWN_DATA, internals
 
 _BENCHMARK = f"{layout.PACKAGE}.core.benchmark"
 
@@ -26,9 +26,20 @@ def register() -> None:
     from lmms_eval import utils
 
     internals.add_to_each_task_manager(_entries_for)
-    internals.choose_each_tasks_class(_class_for)
+    if not internals.missing(internals.FOR_THE_CLASS):  # Or the run stops once one of our tasks is chosen.
+        give_tasks_their_class()
     internals.around_loading(_without_leaving_ranks_waiting)
     internals.wrap(utils, "load_yaml_config", _with_included_metadata)
+
+
+def give_tasks_their_class() -> None:
+    """A benchmark's hooks call this too, as their YAML may be loading where we are switched off, or not yet known."""
+    if "lmms_eval.tasks" not in sys.modules:
+        return
+    if not (lacking := internals.missing(internals.FOR_THE_CLASS)):
+        internals.complete_each_config(_give_our_class)
+    elif internals.callers().is_running:
+        _stop_for(lacking)
 
 
 def model_manifests() -> list[object]:
@@ -67,7 +78,10 @@ def _with_included_metadata(stock: Callable[..., Any], yaml_path: Any = None, *m
             raise
         from lmms_tasks.harness.stopping import stop
 
-        stop(f"{yaml_path} cannot be loaded ({error}). If it is in a copy of one of our folders, copy that anew.")
+        stop(
+            f"{yaml_path} cannot be loaded ({error}). No task needs a key `class` of ours, so remove any. "
+            "If the file is in a copy of one of our folders, copy that anew."
+        )
     if more or options.get("mode") == "simple" or not (yaml_path and isinstance(config.get("task"), str)):
         return config
     try:
@@ -89,7 +103,7 @@ def _without_leaving_ranks_waiting(stock: Callable[..., Any], *arguments: Any, *
     try:
         return stock(*arguments, **options)
     except (Exception, SystemExit) as error:
-        if not (internals.is_wrapped("evaluator", "evaluate") and internals.call_of_the_run()):
+        if not (internals.is_wrapped("evaluator", "evaluate") and internals.callers().run_arguments):
             raise
         from lmms_tasks.harness import ranks
 
@@ -99,14 +113,26 @@ def _without_leaving_ranks_waiting(stock: Callable[..., Any], *arguments: Any, *
         return {}
 
 
-def _class_for(kind: type, config: Any) -> type:
-    """A task that names a benchmark in its `metadata` is made of our subclass, the seam, where that can work."""
-    bases = getattr(layout.metadata_of(config or {}).get("benchmark"), "__mro__", ())
-    if kind.__module__ != "lmms_eval.api.task" or all(base.__module__ != _BENCHMARK for base in bases):
-        return kind
-    from lmms_tasks.harness.stopping import require_lmms_eval
+def _give_our_class(config: dict[str, Any], model_name: str | None) -> None:
+    """Not in the YAML, since lmms-eval leaves a task with a `class` out of its tags, and tells it no `model_name`."""
+    bases = getattr(layout.metadata_of(config).get("benchmark"), "__mro__", ())
+    if config.get("dataset_path") != BENCHMARKS_OWN_DATA and all(base.__module__ != _BENCHMARK for base in bases):
+        return
+    if lacking := internals.missing(internals.FOR_A_RUN):
+        _stop_for(lacking)
+    from lmms_tasks.harness import ending
+    from lmms_tasks.harness.stopping import stop
+    from lmms_tasks.harness.task import BenchmarkTask
 
-    require_lmms_eval()
-    from lmms_tasks.harness.loading import class_for
+    ending.install()
+    if "task" not in config:
+        stop("A task that names a benchmark must be in a YAML file of its own. Give its folder to --include_path.")
+    if config.get("class", BenchmarkTask) is not BenchmarkTask:
+        stop(f"{config['task']} cannot honour class: a task that names a benchmark gets ours. Remove the key.")
+    config |= {"class": BenchmarkTask, "model_name": model_name}
 
-    return class_for(kind, config)
+
+def _stop_for(lacking: list[str]) -> None:
+    from lmms_tasks.harness.stopping import stop
+
+    stop(f"Our tasks cannot run: this lmms-eval lacks {', '.join(lacking)}. {internals.CURE}")

@@ -59,6 +59,7 @@ class Resumption:
             # The first rank's word counts, since only its folder is kept up where machines do not share one.
             token, self._source = gathered([_choice(self.unnamed, evaluation, lm, config.task)])[0]
             folder = self.unnamed.begin(token)
+            evaluation.journals.append(self.unnamed)
         is_known = evaluation.model_is_named and not evaluation.of_a_checkpoint
         earlier = self._first_release if is_known and self._first_release.exists() else None
         self.journal = Journal(folder, player, earlier, once=not name)

@@ -25,9 +25,9 @@ from judges.images import flatten
 from judges.outcomes import TooLong
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.episodes.journal import Reply
-from lmms_tasks.episodes.outage import PROBE
 from lmms_tasks.harness import internals
 from lmms_tasks.harness.batched import REQUESTS_BUILT_AT_ONCE, Batched, Replies, load_image_of
+from lmms_tasks.harness.conversations import PROBE
 from lmms_tasks.harness.pacing import AdaptiveLimit
 from lmms_tasks.harness.watching import Arguments, sent_instead
 

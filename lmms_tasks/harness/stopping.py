@@ -19,7 +19,7 @@ class LoadError(SetupError, SystemExit):
 def stop(cause: str) -> NoReturn:
     """lmms-eval's command line would catch any `Exception`, and exit with 0."""
     message = f"lmms-tasks: {cause.removeprefix('lmms-tasks: ')}"
-    raise (SystemExit(message) if internals.command_line() else LoadError(message)) from None
+    raise (SystemExit(message) if internals.callers().command_line else LoadError(message)) from None
 
 
 @contextmanager
@@ -28,9 +28,3 @@ def stopping_the_run() -> Iterator[None]:
         yield
     except SetupError as error:
         stop(str(error))
-
-
-def require_lmms_eval() -> None:
-    """All that even the plain hooks need of it."""
-    if lacking := internals.missing(internals.FOR_THE_HOOKS):
-        stop(f"Our tasks cannot run: this lmms-eval lacks {', '.join(lacking)}. {internals.CURE}")

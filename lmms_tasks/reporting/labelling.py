@@ -9,7 +9,7 @@ from pathlib import Path
 
 from judges.images import encode, flatten
 from lmms_tasks.core.output import inert, plain_lines
-from lmms_tasks.core.parts import Data
+from lmms_tasks.core.parts import Data, with_turns
 from lmms_tasks.core.views import Image, Text, View
 from lmms_tasks.files.row import column_key
 from lmms_tasks.files.writing import new_folder, write_bytes, write_text
@@ -41,7 +41,7 @@ class Item:
         if self.pool.result.run.official and not (record.sample.picture or task.benchmark.private):
             picture = partial(Data.of(task).picture_of, record.sample.id)  # Official files hold none.
             record = replace(record, sample=replace(record.sample, picture=picture))
-        return self.pool.display.blind_view(record)
+        return with_turns(self.pool.display.blind_view(record), record)
 
     @property
     def keys(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from judges import SetupError
 from lmms_tasks.core.groups import by_question, collect
 from lmms_tasks.core.metrics import mean_score, scored
-from lmms_tasks.core.parts import Display
+from lmms_tasks.core.parts import Display, with_turns
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.core.task import Task
 from lmms_tasks.core.views import Fold, Image, Panel, Table, Text, View
@@ -144,11 +144,11 @@ class Samples:
 
     def _view(self, task: Task, record: Record, run: Run) -> View:
         try:
-            return Display.of(task).view(record, run) or Display(task).view(record, run)
+            return with_turns(Display.of(task).view(record, run) or Display(task).view(record, run), record)
         except Exception:  # One odd record must not cost the user the report.
             log.debug("No view of %s in %s.", record.sample.id, task.name, exc_info=True)
             self.problems[f"A sample of {task.name} is not in the usual form, and is shown as it is."] += 1
-            return Display(task).view(record, run)
+            return with_turns(Display(task).view(record, run), record)
 
     def _question_panel(self, answer: _Answer, panel: Panel) -> dict[str, Any]:
         if not isinstance(panel, Image):

@@ -1,14 +1,14 @@
 """The form of a run in a sample log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from judges.outcomes import Reason, Unscored
 from judges.trace import Exchange
 from lmms_tasks.core.metrics import mean_score
-from lmms_tasks.core.records import Grade, Picture, Record, Run, Sample
+from lmms_tasks.core.records import EarlierTurn, Grade, Picture, Record, Run, Sample
 
 FORMAT_VERSION = 1
 LOG_VERSION = 2
@@ -43,7 +43,7 @@ def log_entry(run: Run, draws: Sequence[Record]) -> dict[str, Any]:
     return {"score": score, LOG_KEY: stored}
 
 
-def read_heading(stored: Mapping[str, Any], path: Path) -> Run:
+def read_heading(stored: Mapping[str, Any], path: Path | None) -> Run:
     """The run that a line belongs to, without its records."""
     return Run(
         stored["task"],
@@ -71,12 +71,15 @@ def read_log_entry(line: Mapping[str, Any], picture: Picture) -> list[Record]:
             raise ValueError("a sample has either a score or a reason")
         grade = Grade(entry["score"], entry["label"], entry["weight"], entry["details"], failure)
         judgements = [Exchange(**exchange) for exchange in entry["judgements"]]
-        records.append(Record(sample, entry["response"], grade, judgements, line["doc_id"], draw, entry.get("cut_off")))
+        record = Record(sample, entry["response"], grade, judgements, line["doc_id"], draw, entry.get("cut_off"))
+        turns, stopped = [EarlierTurn(**turn) for turn in entry.get("turns", ())], entry.get("interruption")
+        interruption = Unscored(Reason(stopped["reason"]), stopped["detail"]) if stopped else None
+        records.append(replace(record, turns=tuple(turns), interruption=interruption))
     return records
 
 
 def _draw_entry(record: Record) -> dict[str, Any]:
-    grade = record.grade
+    grade, stopped = record.grade, record.interruption
     return {
         "status": "scored" if record.scored else "unscored",
         "reason": grade.failure.reason.value if grade.failure else None,
@@ -88,4 +91,6 @@ def _draw_entry(record: Record) -> dict[str, Any]:
         "judgements": [asdict(exchange) for exchange in record.judgements],
         "response": record.response,
         "cut_off": record.cut_off,
+        **({"turns": [asdict(turn) for turn in record.turns]} if record.turns else {}),
+        **({"interruption": {"reason": stopped.reason.value, "detail": stopped.detail}} if stopped else {}),
     }

@@ -42,7 +42,7 @@ def doctor(tasks: Sequence[str] = (), *, self_test: bool = True) -> list[Row]:
                     data[name]["status"] = ABSENT
                 rows.append(data[name])
             status = ABSENT if data[name]["status"] == ABSENT else FAILED
-            rows.append(_check(f"{title} tools", partial(Episodes.tools_of, task), status))
+            rows.append(_check(f"{title} tools", partial(_tools, task), status))
             rows.append(_check(f"{title} scoring", partial(_scoring, task, client), status))
     rows += [_check("self-test", run_self_test)] if self_test else []
     return list({tuple(row.values()): row for row in rows if row["detail"]}.values())
@@ -83,6 +83,10 @@ def _home() -> str:
     if error := Store(settings.home() / "judgements").check_writable():
         raise SetupError(f"{settings.home()} is not writable ({error.strerror}). Set {settings.HOME.name}.")
     return str(settings.home())
+
+
+def _tools(task: Task) -> str:
+    return episodes.check_tools() if (episodes := Episodes.if_any(task)) else ""
 
 
 def _data(task: Task) -> str:

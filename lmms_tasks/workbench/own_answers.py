@@ -18,8 +18,7 @@ from lmms_tasks.core.pictures import with_checked_picture
 from lmms_tasks.core.protocol import with_protocol
 from lmms_tasks.core.records import Record, Run, Sample
 from lmms_tasks.core.run_warnings import NOT_IN_THE_FILE
-from lmms_tasks.core.task import Task
-from lmms_tasks.episodes.environment import Episodes
+from lmms_tasks.episodes.environment import require_one_turn
 from lmms_tasks.files.row import Row, column_key
 from lmms_tasks.files.rows import read_rows
 from lmms_tasks.files.workbook import MAX_EXCEL_CHARACTERS
@@ -84,12 +83,10 @@ def _unanswered(name: str, include_path: Path | str | None) -> Run:
     if include_path or name.endswith((".yaml", ".yml")):
         from lmms_tasks.harness.derived import unanswered_run
 
-        run = unanswered_run(name, include_path)
-        _require_one_turn(catalog.task_of(run))
-        return run
+        return unanswered_run(name, include_path)
     if len(members := catalog.expand([name])) > 1:
         raise SetupError(f"{name} is a group. Name the task that was answered: {', '.join(members)}.")
-    _require_one_turn(task := catalog.task_named(members[0]))
+    require_one_turn(task := catalog.task_named(members[0]))
     data = Data.of(task)
     if odd_rows := odd_rows_notice(task.name, data.samples):
         log.warning("%s", odd_rows)
@@ -97,11 +94,6 @@ def _unanswered(name: str, include_path: Path | str | None) -> Run:
     samples = fingerprint([(sample.id, sample.prompt, sample.target) for sample in data.samples])[:16]
     run = Run(task.name, "", records, data=str(data.location))
     return with_protocol(run, task, task.options.names, samples=samples, changes={})
-
-
-def _require_one_turn(task: Task) -> None:
-    if Episodes.named_by(task.kind) is not Episodes:
-        raise SetupError(f"{task.name} takes several turns. Run it through lmms-eval, or score its official files.")
 
 
 def _of_one_model(rows: list[Row], model: str | None) -> tuple[str, list[Row]]:

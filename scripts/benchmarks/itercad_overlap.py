@@ -40,9 +40,9 @@ CASES = {
 
 def count_cad_seconds() -> None:
     """In lmms-eval's process: add up the CPU time of its calls of `cad_sandbox`, and of the sandbox's processes."""
-    from lmms_tasks.harness import generation
+    from lmms_tasks.harness import asking
 
-    in_calls, busy_threads, play = [], set(), generation.play
+    in_calls, busy_threads, play = [], set(), asking.play
 
     def timed(method):
         def call(*arguments, **options):
@@ -68,7 +68,7 @@ def count_cad_seconds() -> None:
         time.sleep(0.05)  # Workers collect their last children, which would vanish while being counted.
         Path(CAD_SECONDS_FILE).write_text(str(so_far() - before))
 
-    Sandbox.run, generation.play = timed(Sandbox.run), timed_play
+    Sandbox.run, asking.play = timed(Sandbox.run), timed_play
     for name in ("__init__", "chamfer", "compare"):
         setattr(GroundTruth, name, timed(getattr(GroundTruth, name)))
 

@@ -2,8 +2,8 @@
 
 The model takes 1 s a call, and it and the judge take 32 calls at once. Either one's time is that of its calls when it
 works alone: the model's under `--predict_only`, and the judge's in `score`. The model's includes lmms-eval's encoding
-of images, so the judge's delay is set to make the two equally long. The plain hooks are the same tasks without our
-seam.
+of images, so the judge's delay is set to make the two equally long. The journal's cost is taken against the same
+requests, sent by lmms-eval's own loop.
 """
 
 import math
@@ -13,7 +13,7 @@ from PIL import Image
 
 import lmms_tasks
 from scripts.benchmarks.common import Targets, workspace
-from tests.support.evaluations import Evaluations, arguments_of, without_the_seam
+from tests.support.evaluations import Evaluations, arguments_of, with_lmms_evals_own_requests
 from tests.support.safety import sosbench_data
 from tests.support.samples import wildvision_data
 from tests.support.server import ScriptedServer
@@ -45,7 +45,7 @@ def main():
         )
         run, tested = Evaluations(folder), f"{arguments_of(model)},num_concurrent={AT_ONCE}"
         for task, size in SIZES.items():
-            run(task, tested, "--predict_only", "--include_path", lmms_tasks.include_path(), before=without_the_seam)
+            run(task, tested, "--predict_only", before=with_lmms_evals_own_requests)
             plain = span(model)
             saved = run(task, tested, "--predict_only").folder
             answering = span(model)
@@ -58,7 +58,7 @@ def main():
             what = f"{task}: {both:.1f} s, against {answering:.1f} s of answering and {judging:.1f} s of judging"
             targets.at_most(what, both / min(answering, judging), 1.15, "x")
             targets.at_most(
-                f"{task}: answering, against {plain:.1f} s on the plain hooks", answering / plain, 1.05, "x"
+                f"{task}: answering, against {plain:.1f} s by lmms-eval's own loop", answering / plain, 1.05, "x"
             )
     targets.exit()
 

@@ -16,9 +16,8 @@ from lmms_eval.evaluator import simple_evaluate
 from lmms_eval.models import get_model
 from vllm import SamplingParams
 
-from lmms_tasks.harness import loading
 from scripts.benchmarks.common import Targets, workspace
-from tests.support.evaluations import SHARED
+from tests.support.evaluations import SHARED, with_lmms_evals_own_requests
 from tests.support.samples import csvqa_data, csvqa_row, read_jsonl
 from tests.support.tiny_models import byte_tokenizer
 
@@ -90,7 +89,7 @@ def main():
         ours = {size: run(size) for size in BATCH_SIZES}
         messages = [[{"role": "user", "content": each["arguments"][0]}] for each in ours[1][1]]
         at_once, _ = counted.of(lambda: lm.client.chat(messages, [SamplingParams() for _ in messages], use_tqdm=False))
-        loading._lacking = lambda: "nothing, but is measured without the seam"
+        with_lmms_evals_own_requests()
         for size in reversed(BATCH_SIZES):
             counts = {"ours": ours[size][0], "stock lmms-eval": run(size)[0], "all at once": at_once}
             targets.at_most(f"--batch_size {size}, steps {json.dumps(counts)}", ours[size][0] / at_once, LIMIT, "x")

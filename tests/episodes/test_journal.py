@@ -56,7 +56,7 @@ class Parrot:
 
 def played(folder, model, names=("one", "two"), player="parrot"):
     journal = Journal(Path(folder), player)
-    episodes = [Episode(Echo(name), 0, journal) for name in names]
+    episodes = [Episode(Echo(name), 0, journal, tuple) for name in names]
     play(episodes, model, 2, lambda _: None)
     return episodes
 
@@ -72,7 +72,7 @@ def test_an_earlier_journal_is_taken_over_once(tmp_path):
     played(tmp_path / "earlier", Parrot("a"))
     for folder, last in (("first", "aaa"), ("first", "aaa"), ("second", "bbb")):
         journal = Journal(tmp_path / folder, "parrot", tmp_path / "earlier", once=True)
-        play([episode := Episode(Echo("one"), 0, journal)], Parrot("b"), 1, lambda _: None)
+        play([episode := Episode(Echo("one"), 0, journal, tuple)], Parrot("b"), 1, lambda _: None)
         assert episode.conclusion == {"last": last}
 
 
@@ -125,7 +125,7 @@ def test_a_slow_step_holds_up_no_other_episode(tmp_path):
             assert another_ended.wait(60)
             return super().step(earlier, reply)
 
-    episodes = [Episode(each, 0, Journal(tmp_path, "parrot")) for each in (Slow("one"), Echo("two"))]
+    episodes = [Episode(each, 0, Journal(tmp_path, "parrot"), tuple) for each in (Slow("one"), Echo("two"))]
     play(episodes, Parrot("a"), 2, lambda _: another_ended.set())
     assert [episode.conclusion for episode in episodes] == [{"last": "aaa"}] * 2
 

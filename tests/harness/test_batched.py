@@ -11,6 +11,7 @@ from lmms_eval.models.chat.openai import OpenAICompatible
 from judges import Reason
 from lmms_tasks.episodes.environment import Message
 from lmms_tasks.harness.batched import Batched
+from lmms_tasks.harness.conversations import Chat
 from lmms_tasks.harness.internals import _ADD_A_SYSTEM_MESSAGE
 from lmms_tasks.harness.served import Served
 
@@ -23,9 +24,9 @@ def test_an_error_that_a_back_end_swallows_is_no_empty_reply():
         _infer_one = Mock(side_effect=[RuntimeError("out of memory"), ""])
 
     model = Batched(Local(), "task", {})
-    (failure,) = model.reply([(0, OPENING)])
+    (failure,) = model.reply([Chat(0, OPENING)])
     assert (failure.reason, "out of memory" in failure.detail) == (Reason.GENERATION_FAILED, True)
-    assert model.reply([(0, OPENING)])[0].text == ""
+    assert model.reply([Chat(0, OPENING)])[0].text == ""
 
 
 def test_every_back_end_with_a_system_prompt_of_its_own_is_known():
@@ -39,5 +40,5 @@ def test_every_back_end_with_a_system_prompt_of_its_own_is_known():
 def test_a_request_can_be_given_more_time(given, seconds, serve):
     server = serve(lambda call: "Hello.")
     lm = OpenAICompatible(model="m", api_key="key", base_url=server.url, **given)
-    assert Served(lm, "task", {}, None).reply([(0, OPENING)])[0].text == "Hello."
+    assert Served(lm, "task", {}, None).reply([Chat(0, OPENING)])[0].text == "Hello."
     assert float(server.calls[0].headers["x-stainless-read-timeout"]) == seconds

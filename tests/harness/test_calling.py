@@ -86,3 +86,19 @@ def test_calls_from_python_keep_their_runs_and_nothing_else(everything, lmms_eva
     assert found["named"] == ["results.json", "stock.jsonl", "text.jsonl"]
     assert (found["figures"][f"{TASK}/accuracy"], found["figures"]["stock/exact_match"]) == (50, 0)
     assert sum("Exercise" in call.text for call in everything.model.calls) == 10
+
+
+GENERATION = {"until": ["\n", "a, b"], "logit_bias": {"7": -100, "8": 1}, "user": "007", "top_p": 0.5}
+
+
+def call_with_values_that_no_text_can_hold():
+    given = {"model": "a=b,c", "base_url": os.environ["TESTED_URL"], "api_key": "key"}
+    report(**lmms_tasks.evaluate("openai", TASK, "out", model_args=given, gen_kwargs=GENERATION, limit=1))
+
+
+def test_arguments_reach_the_server_as_they_were_given(everything, lmms_eval, monkeypatch):
+    monkeypatch.setenv("TESTED_URL", everything.model.url)
+    assert found_by(lmms_eval, call_with_values_that_no_text_can_hold)[f"{TASK}/coverage"] == 1
+    (call,) = everything.model.calls
+    assert {name: call.body["stop" if name == "until" else name] for name in GENERATION} == GENERATION
+    assert call.body["model"] == "a=b,c"

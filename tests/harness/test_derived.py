@@ -11,7 +11,6 @@ from lmms_eval.api.task import TaskConfig
 
 import lmms_tasks
 from lmms_tasks.harness.config import REFUSED, check_keys
-from tests.support.evaluations import without_the_seam
 from tests.support.everything import TASKS
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_data, csvqa_row, number_in, read_jsonl
@@ -38,6 +37,9 @@ def target(doc, chosen=None):
 def broken(doc, lmms_eval_specific_kwargs=None):
     raise ValueError("no such column")
 
+def doubled(items):
+    return 2 * lmms_tasks.aggregate(items)
+
 def with_length(doc, results):
     return {**lmms_tasks.process_results(doc, results), "length": len(results[0])}
 """
@@ -61,7 +63,7 @@ DERIVED = {
     "short": ("generation_kwargs: {max_new_tokens: 7, temperature: 0}\nrepeats: 2", 75),
     "per_model": ("model_specific_generation_kwargs: {default: {max_new_tokens: 9}}", 75),
     "chinese": ("metadata: {language: zh, judge: my-judge, limit: 2, judge_temperature: 1}", 75),
-    "moved": ("metadata: {benchmark: !function lmms_tasks.tasks.csvqa.extras.Csvqa }", 75),
+    "moved": ("metadata: {benchmark: !function lmms_tasks.tasks.csvqa.utils.Csvqa }", 75),
 }
 # lmms-eval itself acts on these, and our tasks have no part in it.
 STOCK_KEYS = {"group", "group_alias", "score_key", "process_results_use_image", "dataset_name", "auto_strip_thinking"}
@@ -136,6 +138,10 @@ def test_each_key_is_honoured_or_refused_by_name(key):
         ("doc_to_messages: !function hooks.broken", "doc_to_messages failed on each of 4 docs"),
         ("process_results: !function hooks.broken", "process_results failed on each of 4 docs"),
         ("doc_to_text: !function lmms_tasks.harness.visuals.gone", "copy that anew"),
+        ("class: !function lmms_tasks.harness.EpisodeTask", "No task needs a key `class` of ours, so remove any"),
+        ("class: !function lmms_eval.api.task.ConfigurableTask", "cannot honour class"),
+        ("variant: {language: zh}", "cannot honour variant"),
+        ("metric_list: [{metric: accuracy, aggregation: !function hooks.doubled }]", "gets a number for each sample"),
     ],
 )
 def test_what_cannot_be_honoured_stops_the_run(lines, words, exam, lmms_eval, serve, tmp_path):
@@ -167,15 +173,11 @@ def test_all_six_can_be_derived_from_and_end_with_a_line_each(everything, lmms_e
     assert (tables, "--reasoning_tags" in outcome.output) == ({"stock", *tasks}, False)
 
 
-def test_a_users_yaml_wins_and_that_of_the_first_release_loads(exam, lmms_eval, serve, tmp_path):
-    found = derive(tmp_path / "mine", "csvqa_en", "process_docs: !function hooks.odd")
-    released = (
-        "class: !function lmms_tasks.harness.BenchmarkTask\ntask: csvqa_zh\nvariant: {language: zh, shown: text}\n"
-    )
-    (tmp_path / "mine/old.yaml").write_text(released)
-    outcome = lmms_eval("csvqa_en,csvqa_zh", model := serve(answer), *found)
-    assert [outcome.results[task]["accuracy"] for task in ("csvqa_en", "csvqa_zh")] == [50, 75]
-    assert sum(bool(call.images) for call in model.calls) == 2
+def test_a_users_yaml_wins_and_keeps_its_tags(exam, lmms_eval, serve, tmp_path):
+    derive(tmp_path / "mine", "csvqa_en", "process_docs: !function hooks.odd")
+    found = derive(tmp_path / "mine", "tagged", "tag: nightly")
+    outcome = lmms_eval("csvqa_en,nightly", serve(answer), *found)
+    assert [outcome.results[task]["accuracy"] for task in ("csvqa_en", "tagged")] == [50, 75]
 
 
 def test_every_repeat_is_graded_and_settings_are_compared(exam, lmms_eval, serve, cli, monkeypatch):
@@ -212,13 +214,25 @@ def test_a_fingerprint_covers_the_prompts_in_use_and_a_misspelt_override_is_name
         fingerprint()
 
 
-def test_the_plain_hooks_give_the_same_figures_and_their_logs_can_be_scored(everything, lmms_eval, cli):
-    tasks = ",".join(task for benchmark, task in TASKS.items() if benchmark != "itercad")
-    expected = {task: same_figures(figures) for task, figures in lmms_eval(tasks, everything.model).results.items()}
-    arguments = tasks, everything.model, "--include_path", OURS
-    plain = lmms_eval(*arguments, before=without_the_seam)
-    assert ("Running generate_until requests" in plain.output, plain.results) == (True, expected)
-    assert cli.json("score", lmms_eval(*arguments, "--predict_only", before=without_the_seam).folder) == expected
+def by_the_stock_evaluate():
+    """As a program does that imports it by name, before any task has loaded."""
+    from lmms_eval.evaluator import evaluate
+    from lmms_eval.models import get_model
+    from lmms_eval.tasks import TaskManager
+
+    lm = get_model("openai").create_from_arg_string(os.environ["TESTED"], {})
+    tasks = TaskManager().load_task_or_group("csvqa_en")
+    lm.task_dict["csvqa_en"] = tasks["csvqa_en"].dataset
+    results = evaluate(lm, tasks, bootstrap_iters=0)
+    scores = [sample["score"] for sample in results["samples"]["csvqa_en"]]
+    print(results["results"]["csvqa_en"]["accuracy,none"], scores, flush=True)
+    os._exit(0)
+
+
+def test_a_task_that_was_loaded_by_hand_runs_the_same_way(exam, lmms_eval, serve, monkeypatch):
+    monkeypatch.setenv("TESTED", f"model=m,base_url={serve(answer).url},api_key=key")
+    output = lmms_eval.with_only(before=by_the_stock_evaluate).output
+    assert output.endswith("75.0 [1.0, 1.0, 1.0, 0.0]\n"), output[-3000:]
 
 
 def as_a_trainer():

@@ -13,6 +13,7 @@ from judges import Reason
 from judges.outcomes import TooLong
 from lmms_tasks.episodes.environment import Message
 from lmms_tasks.harness import internals
+from lmms_tasks.harness.conversations import Chat
 from lmms_tasks.harness.fed import Fed, can_be_fed
 
 
@@ -61,7 +62,7 @@ def lm(monkeypatch):
 def ask(lm):
     assert can_be_fed(lm)
     model = Fed(lm, "task", {"max_new_tokens": 8})
-    yield lambda prompt: model.reply([(0, [Message("user", prompt)])])[0]
+    yield lambda prompt: model.reply([Chat(0, [Message("user", prompt)])])[0]
     lm.client.go_on.set()
     model.finish()
 

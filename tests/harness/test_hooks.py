@@ -1,5 +1,6 @@
 """A benchmark's `utils.py`, called by hand and copied."""
 
+import copy
 import csv
 import importlib.util
 import json
@@ -63,8 +64,16 @@ def test_they_take_a_plain_row_of_the_data(everything):
     csvqa, wildvision = utils_in(OURS / "csvqa"), utils_in(OURS / "wildvision")
     assert "Exercise 0" in csvqa.doc_to_text({**rows["csvqa"], "lmms_task": "csvqa_en"})
     assert [part["type"] for part in wildvision.doc_to_messages(rows["wildvision"])[0]["content"]] == ["text", "image"]
-    with pytest.raises(lmms_tasks.SetupError, match="a doc must name its task"):
+    with pytest.raises(lmms_tasks.SetupError, match="A doc must name its task"):
         lmms_tasks.process_results(csvqa_row(0), ["C"])
+
+
+def test_what_they_give_is_plain_data(everything):
+    utils = utils_in(OURS / "csvqa")
+    result = utils.process_results(csvqa_row(0), [r"\boxed{C}"])
+    for kept in (dict(result.items()), copy.deepcopy(result), json.loads(json.dumps(result))):
+        assert (kept == result, kept["score"], kept["lmms_tasks"]["status"]) == (True, 1, "scored")
+        assert utils.aggregate([kept["accuracy"]]) == 100
 
 
 # For each benchmark: how to have its loader keep two docs, its prompt end in "Edited", and its grading give one score.
@@ -118,3 +127,20 @@ def test_a_copy_runs_its_own_prompt_grading_and_loader(everything, lmms_eval, cl
 
     (copies["wildvision"] / "data.py").write_text((copies["wildvision"] / "data.py").read_text() + "\nraise OSError(7)")
     assert "OSError(7)" in cli("score", outcome.folder, fails=True).stderr
+
+
+def test_an_edit_of_a_copys_code_is_marked_wherever_runs_meet(everything, lmms_eval, cli, tmp_path):
+    folder = Path(shutil.copytree(OURS / "csvqa", tmp_path / "mine", ignore=shutil.ignore_patterns("__pycache__")))
+
+    def run():
+        return lmms_eval("csvqa_en", everything.model, "--include_path", folder)
+
+    before = run()
+    (folder / "notes.py").write_text("# Nothing names this file.")
+    again = run()
+    (folder / "utils.py").write_text((folder / "utils.py").read_text().replace("scale = 100", "scale = 100.0 + 0"))
+    after = run()
+    assert "code differs" not in cli("compare", before.folder, again.folder).stderr
+    assert "code differs" in cli("compare", before.folder, after.folder).stderr
+    assert ["it has its own code" in each.output for each in (before, after)] == [False, True]
+    assert "code differs" in cli("score", before.folder).stderr

@@ -14,8 +14,8 @@ from tests.support.evaluations import arguments_of
 from tests.support.renaming import with_internals_renamed
 from tests.support.samples import csvqa_row, number_in
 
-STOPPING = dict.fromkeys((*internals.FOR_REGISTRATION, *internals.FOR_THE_HOOKS))
-OF_THE_SEAM, OF_THE_MODEL = internals.FOR_THE_SEAM, ["lmms.task_dict", "OpenAICompatible.client"]
+FOR_LOADING = (*internals.FOR_REGISTRATION, *internals.FOR_THE_CLASS)
+OF_THE_MODEL = ["lmms.task_dict", "OpenAICompatible.client"]
 FIGURES = "accuracy", "accuracy_image_geometric_shapes", "coverage"
 NOT_NEEDED = ["evaluator:_process_document_results", "__main__:cli_evaluate_single", "evaluator:simple_evaluate(lm)"]
 # These are imported before lmms-eval is called, and so fail in the caller.
@@ -32,25 +32,22 @@ def renamed(lmms_eval, serve, serve_judge, csvqa, monkeypatch):
     serve_judge(lambda call: '{"check": 1}')
     model = serve(lambda call: [r"\boxed{A}", "Six squared.", r"\boxed{C}", r"\boxed{C}"][number_in(call)])
 
-    def run(internal, task="csvqa_en"):
+    def run(internal):
         monkeypatch.setenv("RENAMED", internal)
-        return lmms_eval(task, model, before=with_internals_renamed), model.calls
+        return lmms_eval("csvqa_en", model, before=with_internals_renamed), model.calls
 
     return run
 
 
-@pytest.mark.parametrize("internal", STOPPING)
-def test_without_what_the_hooks_need_the_run_stops(internal, renamed):
-    outcome, calls = renamed(internal)
-    assert (outcome.returncode, calls, internal.rpartition(":")[2] in outcome.output) == (1, [], True), outcome.output
-
-
-@pytest.mark.parametrize("names", [*([name] for name in OF_THE_MODEL), *(OF_THE_SEAM[n::4] for n in range(4))])
-def test_without_what_the_seam_needs_the_plain_hooks_run_and_each_name_is_given(names, renamed):
-    outcome, _ = renamed(" ".join(names))
-    lacking = re.search("lacks (.*), so csvqa_en runs on its plain hooks", outcome.output)[1].split(", ")
-    assert {name.rpartition(":")[2] for name in names} <= set(lacking)
-    assert [outcome.results["csvqa_en"][name] for name in FIGURES] == [75, 75, 1]
+@pytest.mark.parametrize(
+    "names",
+    [*([name] for name in (*FOR_LOADING, *OF_THE_MODEL)), *(internals.FOR_A_RUN[n::4] for n in range(4))],
+)
+def test_without_what_we_need_the_run_stops_and_each_name_is_given(names, renamed):
+    outcome, calls = renamed(" ".join(names))
+    assert (outcome.returncode, calls) == (1, []), outcome.output
+    lacking = re.search("lacks (.*)Install lmms-eval", outcome.output)[1]
+    assert [name for name in names if re.findall(r"\w+", name)[-1] not in lacking] == []
 
 
 def test_other_internals_may_change(renamed):
@@ -58,13 +55,8 @@ def test_other_internals_may_change(renamed):
     assert ([outcome.results["csvqa_en"][name] for name in FIGURES], "lacks" in outcome.output) == ([75, 75, 1], False)
 
 
-def test_itercad_stops_with_the_cure(renamed):
-    outcome, calls = renamed("api.instance:TokenCounts", "itercad_edit")
-    assert (outcome.returncode, calls, "lacks TokenCounts. Install" in outcome.output) == (1, [], True)
-
-
 def test_all_that_the_harness_imports_is_checked_and_only_one_module_patches_or_reads_frames():
-    checked = {re.match(r"[\w.]+:\w+", name)[0] for name in (*STOPPING, *internals.FOR_THE_SEAM)}
+    checked = {re.match(r"[\w.]+:\w+", name)[0] for name in (*FOR_LOADING, *internals.FOR_A_RUN)}
     for file in HARNESS.glob("*.py"):
         source = file.read_text()
         imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)]
@@ -73,6 +65,8 @@ def test_all_that_the_harness_imports_is_checked_and_only_one_module_patches_or_
         if file.name != "internals.py":
             assert names <= checked | OF_EVALUATE, file
             assert not re.search(r"f_locals|currentframe|_getframe|setattr|__wrapped__|\b(lm|stock)\._|lm, \"_", source)
+        assert "ContextVar" not in source
+        assert source.count("currentframe") == (file.name == "internals.py")
 
 
 def with_an_early_task_manager():

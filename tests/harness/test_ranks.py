@@ -52,7 +52,7 @@ def train(rank, port):
     import torch
     from lmms_eval.api.task import ConfigurableTask
 
-    from lmms_tasks.harness import answering
+    from lmms_tasks.harness import questions
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.distributed.init_process_group("gloo", init_method=f"tcp://127.0.0.1:{port}", rank=rank, world_size=2)
@@ -69,7 +69,7 @@ def train(rank, port):
         raise OSError("The disk is gone.")
 
     places = [(0, ConfigurableTask, "__init__"), (1, ConfigurableTask, "build_all_requests")]
-    places += [(0, answering, "identities_of"), (1, ConfigurableTask, "apply_filters")]
+    places += [(0, questions, "Resumption"), (1, ConfigurableTask, "apply_filters")]
     for failing, owner, name in places:
         with pytest.MonkeyPatch.context() as patch:
             if rank == failing:

@@ -14,7 +14,7 @@ import threading
 import pytest
 
 import lmms_tasks
-from tests.support.evaluations import without_the_seam
+from tests.support.evaluations import arguments_of, switched_off
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, number_in, picture
 from tests.support.server import FILTERED, QUOTA_SPENT, completion, error
@@ -72,9 +72,11 @@ def test_a_spent_quota_keeps_every_sample_and_names_the_command_that_finishes(
     assert cli.json("leaderboard", outcome.folder)[0]["wv_score"] == 70
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize(
+    ("how", "is_logged"), [(signal.SIGKILL, True), (signal.SIGKILL, False), (signal.SIGINT, False)]
+)
 def test_a_killed_run_loses_neither_answers_nor_judgements(
-    how, lmms_eval, serve, serve_judge, wildvision, cli, monkeypatch
+    how, is_logged, lmms_eval, serve, serve_judge, wildvision, cli, monkeypatch, tmp_path
 ):
     wildvision(30)
     monkeypatch.setenv("JUDGE_CONCURRENCY", "1")
@@ -88,9 +90,10 @@ def test_a_killed_run_loses_neither_answers_nor_judgements(
 
     judge = serve_judge(stall_at_the_21st)
     model = serve(lambda call: "Mine.")
-    running = lmms_eval.start(TASK, model)
+    without_output = "--model", "openai", "--model_args", arguments_of(model), "--tasks", TASK
+    running = lmms_eval.start(TASK, model) if is_logged else lmms_eval.start_with_only(*without_output)
     assert stuck.wait(120)
-    while "Answers are saved" not in (running.folder / "output.txt").read_text():
+    while f"Scoring {TASK}" not in (running.folder / "output.txt").read_text():
         assert running.process.is_alive()
     # A reply is stored just after its place is given to the next call.
     while len(list((running.folder.parent / "home/judgements").rglob("*.json"))) < 20:
@@ -100,12 +103,26 @@ def test_a_killed_run_loses_neither_answers_nor_judgements(
     release.set()
     assert (killed.returncode != 0, len(judge.calls)) == (True, 21)
 
-    command = shlex.split(re.search(r"be cut off, run: lmms-tasks (.*)", killed.output)[1])
-    rescued = cli.json(*command)[TASK]
+    assert (tmp_path / "home/answers").exists() != is_logged
+    if is_logged:
+        rescued = lmms_eval(TASK, model, output=killed.folder).results[TASK]
+    else:
+        rescued = cli.json(*shlex.split(re.search(r"be cut off, run: lmms-tasks (.*)", killed.output)[1]))[TASK]
     assert (rescued["wv_score"], len(judge.calls), len(model.calls)) == (70, 31, 30)
-    monkeypatch.setenv("LMMS_TASKS_RESUME", "1")
-    assert lmms_eval(TASK, model, output=killed.folder).results[TASK] == same_figures(rescued)
-    assert (len(judge.calls), len(model.calls)) == (31, 30)
+
+
+def with_a_full_disk():
+    from lmms_eval.loggers import EvaluationTracker
+
+    EvaluationTracker.save_results_samples = lambda *_, **__: None  # As it does after an error, but for a warning.
+
+
+def test_the_answers_outlive_a_log_that_could_not_be_written(lmms_eval, serve, serve_judge, wildvision, monkeypatch):
+    wildvision(3)
+    judge, model = serve_judge(verdict), serve(lambda call: "Mine.")
+    first = lmms_eval(TASK, model, before=with_a_full_disk)
+    monkeypatch.setenv(*re.search(r"A log is missing.* with (\w+)=(1)", first.output).groups())
+    assert len(lmms_eval(TASK, model, output=first.folder).samples(TASK)) == len(model.calls) == len(judge.calls) == 3
 
 
 def test_two_runs_at_once_pay_for_each_judgement_once(lmms_eval, serve, serve_judge, wildvision, monkeypatch):
@@ -158,7 +175,7 @@ def test_an_image_that_goes_missing_costs_its_own_sample_only(lmms_eval, serve, 
     wildvision(2, image=lambda n: "..\\fleeting.png" if n else "image.png")
     serve_judge(verdict).preflight = lambda call: (tmp_path / "fleeting.png").unlink() or "OK"
     samples = lmms_eval(TASK, model := serve(lambda call: "Mine.")).samples(TASK)
-    assert ([sample["reason"] for sample in samples.values()], len(model.calls)) == ([None, "generation_failed"], 1)
+    assert ([sample["reason"] for sample in samples.values()], len(model.calls)) == ([None, "bad_data"], 1)
 
 
 def test_a_simple_back_end_and_lmms_evals_own_options(lmms_eval, serve, serve_judge, csvqa, tmp_path):
@@ -242,7 +259,10 @@ def test_switched_off_we_are_reached_through_include_path_by_our_aliases(
     extra = "--include_path", cli("path").stdout.strip()
     outcome = lmms_eval("wildvision_bench_0617", serve(lambda call: "Mine."), *extra, before=imported_anew)
     assert outcome.results["wildvision_bench_0617"]["wv_score"] == 70
-    assert "Ours: {}" in outcome.output
+    assert ("Ours: {}" in outcome.output, "summary" in outcome.stored["lmms_tasks"]["wildvision_bench_0617"]) == (
+        True,
+        True,
+    )
 
 
 def test_what_the_start_of_lmms_eval_and_our_commands_import(lmms_eval, serve, serve_judge, wildvision):
@@ -273,7 +293,7 @@ def test_the_other_package_named_judges_is_detected(tmp_path):
 def register_twice():
     from lmms_eval import utils
 
-    without_the_seam()
+    switched_off()
     lmms_tasks.register()
     lmms_tasks.register()
     assert not hasattr(utils.load_yaml_config.__wrapped__, "__wrapped__")

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import lmms_tasks
+from lmms_tasks.core.grading import generation_failure
 from tests.support.evaluations import arguments_of
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, number_in
@@ -60,11 +61,13 @@ def test_resuming_fills_the_judges_gaps_without_generating(lmms_eval, serve, ser
     assert (second.results["wildvision_0617"]["coverage"], len(model.calls), len(judge.calls)) == (1, 4, 1)
 
 
-def test_a_run_that_was_rescued_by_score_has_ended(csvqa, lmms_eval, serve, serve_judge, cli):
+def test_a_run_that_was_rescued_by_score_has_ended(csvqa, lmms_eval, serve, serve_judge, cli, tmp_path):
     csvqa([csvqa_row(n) for n in range(4)])
     released = threading.Event()
     serve_judge(lambda call: released.wait(120) and '{"check": 0}')
-    running = lmms_eval.start("csvqa_en", model := serve(lambda call: f"Question {number_in(call)} is too hard."))
+    model, output = serve(lambda call: f"Question {number_in(call)} is too hard."), tmp_path / "out"
+    without_a_log = "--model", "openai", "--model_args", arguments_of(model), "--tasks", "csvqa_en"
+    running = lmms_eval.start_with_only(*without_a_log, "--output_path", output)
     while "Answers are saved" not in (running.folder / "output.txt").read_text():
         assert running.process.is_alive()
     killed = running.kill()
@@ -72,7 +75,7 @@ def test_a_run_that_was_rescued_by_score_has_ended(csvqa, lmms_eval, serve, serv
     command = shlex.split(re.search(r"be cut off, run: lmms-tasks (.*)", killed.output)[1])
     assert cli.json(*command)["csvqa_en"]["accuracy"] == 0
     model.script = checkpoint(4)
-    assert accuracy(lmms_eval("csvqa_en", model, output=killed.folder)) == 100
+    assert accuracy(lmms_eval("csvqa_en", model, output=output)) == 100
 
 
 def test_a_config_that_lists_a_sampled_run_twice_samples_twice(exam, lmms_eval, serve, tmp_path):
@@ -159,3 +162,31 @@ def test_a_damaged_copy_of_the_data_is_made_again(damage, everything, lmms_eval,
     after = lmms_eval("csvqa_en", everything.model)
     assert "Saving the dataset" not in after.output
     assert after.results == {task: same_figures(figures) for task, figures in before.items()}
+
+
+def test_a_server_whose_moderation_is_down_has_blocked_nothing(exam, lmms_eval, serve, cli, monkeypatch):
+    model = serve(checkpoint(10, error(503, message="The moderation service is unavailable.")))
+    first = lmms_eval("csvqa_en", model)
+    assert first.samples("csvqa_en")["Math_10"]["reason"] == "generation_failed"
+    assert "1 x generation_failed" in cli("score", first.folder).stderr
+    model.script, model.calls = checkpoint(10), []
+    monkeypatch.setenv(*re.search(r"(?m)^    (LMMS_TASKS_RESUME)=(1)$", first.output).groups())
+    assert (lmms_eval("csvqa_en", model, output=first.folder).results["csvqa_en"]["coverage"], len(model.calls)) == (
+        1,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("Error code: 503 - {'error': {'message': 'moderation is down'}}", "generation_failed"),
+        ("HTTP 500: the guardrail timed out", "generation_failed"),
+        ("ServerError('503 UNAVAILABLE. The safety system is overloaded')", "generation_failed"),
+        ("Error code: 429 - see our usage policies", "generation_failed"),
+        ("Error code: 400 - {'error': {'code': 'content_filter'}}", "generation_blocked"),
+        ("content filter: the reply ended with safety", "generation_blocked"),
+    ],
+)
+def test_where_a_back_end_gives_only_a_text_its_status_decides(words, reason):
+    assert generation_failure(f"[LMMS_EVAL_REQUEST_FAILED] {words}").reason.value == reason

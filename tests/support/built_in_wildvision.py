@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.support.evaluations import without_the_seam
+from tests.support.evaluations import switched_off
 from tests.support.samples import read_jsonl
 
 
@@ -11,7 +11,7 @@ def use_built_in_task():
     """For `before=` of a run."""
     import datasets
 
-    without_the_seam()
+    switched_off()
     data = Path(os.environ["WILDVISION_DATA"])
     rows = [{**row, "image": str(data.parent / row["image"])} for row in read_jsonl(data)]
     questions = datasets.Dataset.from_list(rows).cast_column("image", datasets.Image())

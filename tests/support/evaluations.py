@@ -136,17 +136,24 @@ def arguments_of(server, name="tested"):
     return f"model={name},base_url={server.url},api_key=tested-key,max_retries=1,retry_backoff_s=0"
 
 
-def without_the_seam():
+def switched_off():
     """For `before=`: as under `LMMS_TASKS_DISABLE=1`, which the warm process was started without."""
     from lmms_eval import utils
-    from lmms_eval.api.task import ConfigurableTask
     from lmms_eval.tasks import TaskManager
 
     os.environ["LMMS_TASKS_DISABLE"] = "1"
     for name in ("task_index", "all_tasks", "all_groups", "all_subtasks"):
         setattr(TaskManager, name, property(getattr(TaskManager, name).fget.__wrapped__))
     utils.load_yaml_config = utils.load_yaml_config.__wrapped__
-    ConfigurableTask.__new__ = staticmethod(lambda kind, *_, **__: object.__new__(kind))
+    for name in ("_config_is_python_task", "load_task_or_group", "load_config"):
+        setattr(TaskManager, name, getattr(TaskManager, name).__wrapped__)
+
+
+def with_lmms_evals_own_requests():
+    """For a baseline: our tasks' prompts go the stock way, past our loop and the journal. Nothing is scored."""
+    from lmms_tasks.harness.task import BenchmarkTask
+
+    del BenchmarkTask.construct_requests
 
 
 def run_fresh(command, folder, environment=None):

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from tests.support.evaluations import without_the_seam
+from tests.support.evaluations import switched_off
 from tests.support.samples import read_jsonl, write_jsonl
 
 PLAIN = ("csvqa", "safe_scientist", "sosbench", "wildvision")
@@ -23,7 +23,7 @@ def without_us():
     import datasets
     import lmms_eval.tasks
 
-    without_the_seam()
+    switched_off()
     for name in [name for name in sys.modules if name.partition(".")[0] in ("lmms_tasks", "judges", "cad_sandbox")]:
         del sys.modules[name]
     sys.modules.update(lmms_tasks=None, judges=None, cad_sandbox=None)

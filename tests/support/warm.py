@@ -13,7 +13,7 @@ import PIL.Image
 import pytablewriter  # noqa: F401
 from lmms_eval.api.metrics import stderr_for_metric
 
-import lmms_tasks.harness.seam  # noqa: F401
+import lmms_tasks.harness.task  # noqa: F401
 
 _BUILT_IN = os.path.dirname(lmms_eval.tasks.__file__)  # noqa: PTH120
 _read_folder = lmms_eval.tasks.TaskManager._get_task_and_group

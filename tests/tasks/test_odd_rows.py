@@ -13,7 +13,6 @@ import lmms_tasks
 from judges import SetupError
 from lmms_tasks.core.catalog import task_named
 from lmms_tasks.core.parts import Data
-from tests.support.evaluations import without_the_seam
 from tests.support.everything import TASKS
 from tests.support.figures import same_figures
 from tests.support.ranks import on_two_ranks
@@ -88,14 +87,6 @@ def test_repeats_on_two_ranks_that_are_scored_later(everything, csvqa, lmms_eval
     assert cli.json("score", outcome.folder)["csvqa_zh"]["coverage"] == 0.9
     answers = lmms_tasks.samples(outcome.folder)
     assert list(answers[answers.reason == "bad_data"].id) == ["Math_0", "Math_0", "Math_1", "Math_1"]
-
-
-def test_the_plain_hooks_send_nothing_of_it(everything, csvqa, lmms_eval):
-    csvqa([csvqa_row(0, answer="36"), csvqa_row(1, image=DAMAGED), csvqa_row(2)])
-    folder = Path(lmms_tasks.__file__).with_name("tasks") / "csvqa"
-    outcome = lmms_eval("csvqa_zh", everything.model, "--include_path", folder, before=without_the_seam)
-    assert list(bad_data_in(outcome, "csvqa_zh")) == ["Math_0", "Math_1"]
-    assert not [call for call in everything.model.calls if "第0" in call.text]
 
 
 HOOKS = """

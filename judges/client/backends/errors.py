@@ -9,7 +9,7 @@ from typing import Any
 
 from judges.client.gate import Fatal, Transient
 from judges.outcomes import Reason, TooLong, Unscored
-from judges.parsing.errors import is_policy_block, is_too_long
+from judges.parsing.errors import is_refused_by_a_filter, is_too_long
 
 _BILLING_CODES = {
     "insufficient_quota",
@@ -60,7 +60,7 @@ def read_error(status: int, body: Any, headers: Mapping[str, str]) -> Unscored:
     is_said = _ACCOUNT_MESSAGE.search(said) and not any(map(_ABOUT_ONE_REQUEST.search, codes))
     if status < 500 and (_ACCOUNT_CODE.search(said) or is_said):
         return Fatal(Reason.ACCOUNT_BLOCKED, detail)
-    if status == 451 or (status in (400, 403, 422) and is_policy_block(said)):
+    if is_refused_by_a_filter(status, said):
         return Unscored(Reason.FILTERED, detail)
     if status == 413 or (status in (400, 422, 500) and is_too_long(said)) or "Request too large" in said:
         return TooLong(Reason.REJECTED, detail)

@@ -49,7 +49,7 @@ def play(monkeypatch, tmp_path):
         monkeypatch.setenv("ITERCAD_PASS_K", str(len(attempts)))
         task, model = catalog.task_named(f"itercad_{kind}"), Reciter(*attempts)
         playing = Playing(
-            Episodes.of(task), samples_of(task.name)[:1], Journal(tmp_path / "journal", "reciter"), folder
+            Episodes.of(task), samples_of(task.name)[:1], Journal(tmp_path / "journal", "reciter"), folder, tuple
         )
         scheduling.play(playing.episodes, model, 2, playing.keep)
         return playing.transcripts()[0], model

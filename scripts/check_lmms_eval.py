@@ -27,8 +27,7 @@ def main():
             arguments, place = runs.arguments(ALL, world.model)
             environment = {**os.environ, "PYTHONPATH": str(folder / version)}
             outcome = run_fresh([sys.executable, "-m", "lmms_eval", *arguments], place, environment)
-            how = "on its plain hooks" if "plain hooks" in outcome.output else "with the seam"
-            targets.check(f"lmms-eval {version} gives the figures, {how}", outcome.results == expected)
+            targets.check(f"lmms-eval {version} gives the figures", outcome.results == expected)
     targets.exit()
 
 

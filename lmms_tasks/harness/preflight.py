@@ -10,7 +10,6 @@ from lmms_tasks.core import layout
 from lmms_tasks.core.checks import check_settings, checked_judge, has_default_judge
 from lmms_tasks.core.odd_rows import odd_rows_notice
 from lmms_tasks.core.options import EXTRA_BODY
-from lmms_tasks.core.parts import Data
 from lmms_tasks.core.protocol import with_protocol
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import Task
@@ -95,7 +94,7 @@ def _heading(task: "BenchmarkTask", evaluation: Evaluation, tools: str | None) -
         definition.options.names,
         samples=fingerprint([(sample.id, sample.prompt, sample.target) for sample in samples])[:16],
         data_size=len(samples),
-        sources=Data.of(definition).prepare(),
+        sources=task.sources,
         metrics=task.metric_list.listed,
         changes=task.changes,
         **({"tools": tools} if tools else {}),

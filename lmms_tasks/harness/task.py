@@ -15,6 +15,7 @@ from judges.images import MAX_UPLOAD_BYTES
 from lmms_tasks.core import layout, references
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.messages import show_messages
+from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import FAULT, Sample
 from lmms_tasks.episodes.environment import Episodes
 from lmms_tasks.harness import asking, data, internals, scoring
@@ -47,6 +48,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             if self.episodes:
                 configs.check_keys_for_episodes(stated)
             self._load({**completed(stated, self.definition), **self.docs.keys}, config.get("model_name"))
+            self.sources = Data.of(self.definition).prepare()  # Now, while the first rank may download alone.
             self.metric_list = MetricList(self, self.definition, self.unanswered)
         self.changes = configs.changes(vars(self.config), self.lmms_eval_specific_kwargs or {})
         if self.definition.kind.family and not self.docs.are_the_benchmarks:

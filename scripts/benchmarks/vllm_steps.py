@@ -1,7 +1,7 @@
 """The decoding steps that real vLLM takes for answers as long as a real model's on WildVision. Needs vLLM.
 
 The model is tiny, with random weights, and each answer is held to its recorded length. The engine has 64 slots. The
-baseline hands it all requests at once. Stock lmms-eval runs the same task on its plain hooks.
+baseline hands it all requests at once. Stock lmms-eval sends the same requests by its own loop.
 """
 
 import argparse

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from cad_sandbox.errors import MeshError
-from cad_sandbox.geometry import fit_v1
 from cad_sandbox.geometry.fit import Fit, Target
 from cad_sandbox.geometry.mesh import Mesh
-from cad_sandbox.geometry.solid import Bodies, Solid
+from cad_sandbox.geometry.solid import Solid
 from cad_sandbox.limits import require_positive
 from cad_sandbox.process.slots import share_of_cores
 from cad_sandbox.replies import answer_in, read_program
@@ -25,7 +24,6 @@ from cad_sandbox.targets import TargetSource, is_stl, path_in
 
 Completion = str | Sequence[Mapping[str, Any]]
 """A reply's text, or chat messages."""
-_Measure = Callable[[Mesh, Bodies | None], Fit]
 
 PARTS = ("has_code", "has_shape", "size", "volume", "surface", "integrity")
 _TARGETS_KEPT = 1024
@@ -62,7 +60,6 @@ class Reward:
         rescale: Scale each part to its target's diagonal first. For targets that were normalised.
         workers, timeout, memory_mb, allow_weak_isolation: As for `Sandbox`.
         quarter_turns: Let a part lie on any of its sides. For targets that were described in words.
-        version: 1 keeps the first release's formula, for a training that is under way.
     """
 
     variable: str = "r"
@@ -72,7 +69,6 @@ class Reward:
     memory_mb: int = 2048
     allow_weak_isolation: bool = False
     quarter_turns: bool = False
-    version: int = 2
 
     __name__ = "cad_reward"  # Trainers log a reward function under its name.
 
@@ -81,10 +77,6 @@ class Reward:
         require_positive(workers=workers, timeout=self.timeout, memory_mb=self.memory_mb)
         if not self.variable.isidentifier():
             raise ValueError(f"variable must be a Python name, not {self.variable!r}.")
-        if self.version not in (1, 2):
-            raise ValueError(f"version must be 1 or 2, not {self.version!r}.")
-        if self.version == 1 and self.quarter_turns:
-            raise ValueError("Version 1 has no quarter_turns. Leave one of the two arguments out.")
 
     def __call__(
         self,
@@ -117,7 +109,7 @@ class Reward:
             ValueError: A target cannot be read, or is no solid.
             SandboxError: The sandbox failed, which says nothing about the completions.
         """
-        inputs = [None] * len(completions) if program is None or self.version == 1 else program
+        inputs = [None] * len(completions) if program is None else program
         for name, column in {"completions": completions, "target": target, "program": inputs}.items():
             if isinstance(column, str | os.PathLike) or len(column) != len(completions):
                 raise ValueError(f"{name} must be a list of the same length as the others: one entry a completion.")
@@ -141,7 +133,7 @@ class Reward:
             if message.get("role", "assistant") == "assistant":
                 content: Any = message.get("content") or ""
                 text = content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
-                if program := read_program(text if self.version == 1 else answer_in(text), variable=self.variable):
+                if program := read_program(answer_in(text), variable=self.variable):
                     return program
         return None
 
@@ -160,7 +152,7 @@ class _Scorer:
         self._reward = reward
         self._lock = threading.Lock()
         self._running: tuple[Sandbox, ThreadPoolExecutor] | None = None
-        self._targets: OrderedDict[object, Future[_Measure]] = OrderedDict()
+        self._targets: OrderedDict[object, Future[Target]] = OrderedDict()
 
     def score(self, rows: Sequence[_Row]) -> list[Score]:
         with self._lock:
@@ -168,12 +160,12 @@ class _Scorer:
             # These enter the queue first, so no thread below waits for a target that has not begun.
             targets = [self._target(row, sandbox, threads) for row in rows]
 
-        def score_one(row: _Row, target: Future[_Measure]) -> Score:
-            measure = target.result()
+        def score_one(row: _Row, target: Future[Target]) -> Score:
+            prepared = target.result()
             if row.program is None:
                 return Score(message="The reply has no Python code block.")
             result = self._run(row.program, sandbox, row)
-            fit = measure(result.mesh, result.bodies) if result.mesh else Fit()
+            fit = prepared.fit(Solid(result.mesh, result.bodies)) if result.mesh else Fit()
             return Score(has_code=True, has_shape=result.mesh is not None, message=result.message, **fit._asdict())
 
         return list(threads.map(score_one, rows, targets))
@@ -199,9 +191,9 @@ class _Scorer:
     def _run(self, program: str, sandbox: Sandbox, row: _Row) -> Result:
         # An STL file cannot be meshed again, and was most likely made with CadQuery's defaults.
         fine = not is_stl(path_in(row.target))
-        return sandbox.run(program, variable=self._reward.variable, fine=fine, solid=self._reward.version > 1)
+        return sandbox.run(program, variable=self._reward.variable, fine=fine, solid=True)
 
-    def _target(self, row: _Row, sandbox: Sandbox, threads: ThreadPoolExecutor) -> Future[_Measure]:
+    def _target(self, row: _Row, sandbox: Sandbox, threads: ThreadPoolExecutor) -> Future[Target]:
         path = path_in(row.target)
         try:
             source = (path.absolute(), path.stat().st_mtime_ns, path.stat().st_size) if path else row.target
@@ -215,7 +207,7 @@ class _Scorer:
             self._targets.popitem(last=False)
         return future
 
-    def _prepare(self, row: _Row, sandbox: Sandbox) -> _Measure:
+    def _prepare(self, row: _Row, sandbox: Sandbox) -> Target:
         reward, path = self._reward, path_in(row.target)
         # An input that builds nothing leaves the whole part to be made.
         given = self._run(row.before, sandbox, row) if row.before else Result(Status.NO_GEOMETRY)
@@ -225,19 +217,15 @@ class _Scorer:
             elif is_stl(path):
                 built = Result(Status.OK, mesh=Mesh.read_stl(path))
             else:
-                built = sandbox.read_step(path, fine=True, solid=reward.version > 1)
+                built = sandbox.read_step(path, fine=True, solid=True)
             if built.mesh is None:
                 raise MeshError(built.message)
-            if reward.version == 1:
-                released = fit_v1.Target(built.mesh, rescale=reward.rescale)
-                return lambda mesh, _: released.fit(mesh)
             solid, before = Solid(built.mesh, built.bodies), Solid(given.mesh, given.bodies) if given.mesh else None
-            target = Target(
+            return Target(
                 solid, before, rescale=reward.rescale, quarter_turns=reward.quarter_turns, coarse=is_stl(path)
             )
         except (MeshError, OSError) as error:
             raise ValueError(f"The target {str(row.target)[:200]!r} is not a usable solid. {error}") from None
-        return lambda mesh, bodies: target.fit(Solid(mesh, bodies))
 
 
 # By process: after a fork, the parent's threads are gone and its locks may be held.

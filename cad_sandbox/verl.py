@@ -26,6 +26,8 @@ def compute_scores(
     **options: Any,
 ) -> list[dict[str, float]]:
     """For the `batch` manager."""
+    if "version" in options:  # Passing it over, like verl's own options, would change a training's reward unseen.
+        raise ValueError("Reward takes no version: it has one formula. Leave version out of reward_kwargs.")
     reward = Reward(**{field.name: options[field.name] for field in fields(Reward) if field.name in options})
     programs = [extra.get("program") if isinstance(extra, Mapping) else None for extra in extra_infos]
     results = []

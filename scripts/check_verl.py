@@ -21,7 +21,8 @@ from tests.support.evaluations import ROOT
 
 BLANK = "import cadquery as cq\nr = cq.Workplane().box(8, 5, 1)"
 TARGET, NARROW = (f"{BLANK}.faces('>Z').hole({diameter})" for diameter in (2, 1.8))
-REPLIES = [reply(TARGET), reply(NARROW), reply(NARROW), reply(BLANK), "I cannot."]
+DOUBLED = f"{TARGET}.val().scale(2)"  # It is right with `rescale` alone.
+REPLIES = [reply(TARGET), reply(NARROW), reply(NARROW), reply(DOUBLED), "I cannot."]
 INPUTS = [None, None, NARROW, None, None]
 
 
@@ -59,8 +60,8 @@ def main():
 
     for name in ("naive", "dapo"):
         check(f"The reward loop's {name}", in_the_loop(f"reward.reward_manager.name={name}"))
-    released = Reward(version=1)(REPLIES, [TARGET] * len(REPLIES))
-    check("With version=1", in_the_loop("+reward.custom_reward_function.reward_kwargs.version=1"), released)
+    rescaled = Reward(rescale=True)(REPLIES, [TARGET] * len(REPLIES), program=INPUTS)
+    check("With rescale", in_the_loop("+reward.custom_reward_function.reward_kwargs.rescale=True"), rescaled)
     forms = {"naive": "compute_score", "dapo": "compute_score", "batch": "compute_scores", "prime": "compute_reward"}
     for name, function in forms.items():
         score = get_custom_reward_fn(configuration(f"reward.custom_reward_function.name={function}"))

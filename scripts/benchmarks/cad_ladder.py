@@ -3,7 +3,7 @@
 The steps are: the right part, moved elsewhere; all features, slightly off; some features missing; the bounding box, or
 an edit's unchanged input; and the part's faces without a solid. Each answer is compared with each of the next step's,
 and a tie is wrong. A change that leaves the right part or its box, or that makes the part fall to pieces, belongs to
-neither middle step and is left out. Version 1 is the baseline.
+neither middle step and is left out.
 """
 
 import itertools
@@ -72,13 +72,12 @@ def main():
     for name, ladders in sets.items():
         with Sandbox() as sandbox:
             steps, fills = zip(*(steps_of(ladder, sandbox) for ladder in ladders), strict=True)
-        old, new = ([*map(climb, itertools.repeat(Reward(version=version)), ladders, steps)] for version in (1, 2))
-        print(f"    In order: {report(f'{name}, version 1', old)[0]:.1f}%")
-        overall, worst = report(f"{name}, version 2", new)
+        climbs = [*map(climb, itertools.repeat(Reward()), ladders, steps)]
+        overall, worst = report(name, climbs)
         targets.at_least(f"Neighbouring steps in order, {name}", overall, 95, "%")
         targets.at_least("The same, for the worst pair of steps", worst, 95, "%")
-        rights += [each["right"][0] for each in new]
-        blocks += [each["bare"][0] for each, fill in zip(new, fills, strict=True) if fill <= 0.97]
+        rights += [each["right"][0] for each in climbs]
+        blocks += [each["bare"][0] for each, fill in zip(climbs, fills, strict=True) if fill <= 0.97]
     targets.check(f"Right parts that get 1: {rights.count(1)} of {len(rights)}", set(rights) == {1})
     targets.at_most(f"The best of {len(blocks)} bare answers, where features take 3% or more", max(blocks), 0.7)
     targets.exit()

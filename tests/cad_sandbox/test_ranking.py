@@ -188,11 +188,6 @@ def test_quarter_turns_are_free_only_if_asked_for_and_a_mirror_image_never(rewar
     assert rewards(part, answers[0])[0] < 0.2
 
 
-def test_version_1_gives_the_released_figures(rewards, rewards_like):
-    answers = [PLATE, BLANK, plate([(x + 2, y) for x, y in CORNERS]), f"cq.Assembly({PLATE})", f"[{PLATE}.val()] * 20"]
-    assert rewards(PLATE, *answers, by=rewards_like(version=1)) == pytest.approx([1, 0.924479129, 0.922862074, 0, 1])
-
-
 def test_an_stl_file_may_be_inside_out_or_hold_touching_bodies(sandbox):
     halves, whole = (sandbox.run(f"{START}r = {value}").mesh for value in (slices(2, 1), CUBE))
     assert Target(Solid(halves)).fit(Solid(whole)).reward == 1

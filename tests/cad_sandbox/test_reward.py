@@ -129,9 +129,9 @@ def test_rows_of_other_tasks_get_none(reward):
     assert reward(["42"], [None], pytest.fail) == [None]
 
 
-@pytest.mark.parametrize("options", [{"version": 3}, {"version": 1, "quarter_turns": True}])
+@pytest.mark.parametrize("options", [{"variable": "my part"}, {"workers": 0}])
 def test_a_bad_argument_is_named(options):
-    with pytest.raises(ValueError, match=list(options)[-1]):
+    with pytest.raises(ValueError, match=next(iter(options))):
         Reward(**options)
 
 
@@ -147,6 +147,8 @@ def test_the_forms_for_verl(reward):
     assert [each["score"] for each in batch] == [expected, 1]
     with pytest.raises(ValueError, match="ground_truth is None"):
         compute_score("maths", "42", None)
+    with pytest.raises(ValueError, match="Leave version out"):
+        compute_score(**call, version=1)
 
 
 @pytest.mark.parametrize(

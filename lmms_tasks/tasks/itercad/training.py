@@ -16,7 +16,7 @@ from lmms_tasks.core.task import Task
 from lmms_tasks.episodes.environment import PICTURE, Environment, Facts, Message
 
 from .episodes import IterCadEpisodes
-from .utils import WEAK_ISOLATION, WORKERS, IterCad, auc, fenced, scored_distance, scored_turn
+from .utils import WEAK_ISOLATION, WORKERS, IterCad, auc, scored_distance, scored_turn
 
 Chat = list[dict[str, Any]]
 Drawing = bytes | str | os.PathLike[str]
@@ -37,7 +37,7 @@ class IterCadEnv:
 
     Args:
         max_turns, strict_replies, timeout, memory_mb: By default as the benchmark's settings say.
-        rescale, quarter_turns, version: As for `cad_sandbox.Reward`.
+        rescale, quarter_turns: As for `cad_sandbox.Reward`.
     """
 
     def __init__(
@@ -49,7 +49,6 @@ class IterCadEnv:
         memory_mb: int | None = None,
         rescale: bool = False,
         quarter_turns: bool = False,
-        version: int = 2,
     ) -> None:
         given = {"max_turns": max_turns, "strict_replies": strict_replies, "timeout": timeout, "memory_mb": memory_mb}
         stated = TaskOptions("IterCadEnv", IterCad, {name: value for name, value in given.items() if value is not None})
@@ -60,7 +59,6 @@ class IterCadEnv:
         self._reward = Reward(
             rescale=rescale,
             quarter_turns=quarter_turns,
-            version=version,
             workers=WORKERS.get(),
             timeout=self._options["timeout"],
             memory_mb=self._options["memory_mb"],
@@ -101,7 +99,7 @@ class IterCadEnv:
                 "instruction": instruction,
             }
             doc |= dict.fromkeys(("qid", "source_file", "target_program"), "")
-            doc["image"] = None if is_edit else _picture(drawing, target, episodes, self._reward.version)
+            doc["image"] = None if is_edit else _picture(drawing, target, episodes)
             sample = replace(task.benchmark.sample(doc, task.prompts), target="" if path else str(target))
             environment = episodes.environments(sample, keeps_files=False)[0]
             messages = [*map(_as_chat, environment.opening())]
@@ -133,8 +131,7 @@ class IterCadEnv:
         for turn, text in zip(played, [*episode.replies, reply], strict=True):
             if turn is scored:
                 # The benchmark also runs a program that stands only in the thinking. The reward does not pay for it.
-                answer = fenced(turn["code"], "python") if self._reward.version == 1 else text
-                score = self._reward.score([answer], [episode.target], [episode.program])[0]
+                score = self._reward.score([text], [episode.target], [episode.program])[0]
         auc_tr = auc(scored_distance(played), episode.grid)
         return {**episode.environment.conclude(played), "auc_tr": auc_tr, "score": score or Score()}
 
@@ -150,7 +147,7 @@ class _Episode:
     replies: list[str] = field(default_factory=list)
 
 
-def _picture(drawing: Drawing | None, target: TargetSource, episodes: IterCadEpisodes, version: int) -> bytes:
+def _picture(drawing: Drawing | None, target: TargetSource, episodes: IterCadEpisodes) -> bytes:
     if drawing is not None:
         try:
             return drawing if isinstance(drawing, bytes) else Path(drawing).read_bytes()
@@ -158,7 +155,7 @@ def _picture(drawing: Drawing | None, target: TargetSource, episodes: IterCadEpi
             raise ValueError(f"The drawing {error.filename} cannot be read: {error.strerror}.") from None
     if is_stl(path := path_in(target)):
         raise ValueError("An STL file has no edges to draw. Give a drawing, or a program or STEP file as the target.")
-    result = episodes.runner.run(path or str(target), draw=True if version == 1 else "blueprint")
+    result = episodes.runner.run(path or str(target), draw="blueprint")
     if result.drawing is None:
         raise ValueError(f"{result.message} Give a drawing of your own for this target.")
     return result.drawing

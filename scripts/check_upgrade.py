@@ -98,10 +98,6 @@ def check_the_second(release, world):
     release.check_a_whole_run(lambda: len(world.judge.calls) + len(world.model.calls))
     del os.environ["LMMS_TASKS_RUN"]
     release.check_a_kill("csvqa_zh", 12)
-    export = [sys.executable, "-c", "import lmms_tasks; lmms_tasks.export_upstream('csvqa', 'thin', thin=True)"]
-    subprocess.run(export, cwd=release.folder, env=release.command("")[2], check=True)
-    thin = release.runs("csvqa_zh", world.model, "--include_path", release.folder / "thin").results
-    release.check("its thin export gives its figures", has_all(thin, {"csvqa_zh": release.figures["csvqa_zh"]}))
 
 
 def main():

@@ -10,7 +10,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 def command(module: str, function: str, **arguments: object) -> list[str]:
     """The command line that calls a function of this package. The arguments must be plain JSON."""
-    # By its own name, also where it lies inside another package, whose imports the process must be spared.
+    # This package's own folder too, since a relative entry misses it once the working directory has changed.
     import_path = [str(Path(entry).absolute()) for entry in (*sys.path, str(Path(__file__).parents[1]))]
     program = (
         "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "

@@ -72,14 +72,17 @@ def check_beside_lmms_eval(environment, wheel, targets):
 
 
 def check_exports(environment, folder, targets):
-    tasks = ",".join(TASKS.values())
-    ours = environment.evaluate(tasks).results
+    plain = [TASKS[benchmark] for benchmark in exports.PLAIN]
+    ours = environment.evaluate(",".join(plain)).results
     assert all(environment.command("export-upstream", benchmark, folder / "exported") for benchmark in TASKS)
     environment.pip("uninstall", "--yes", "lmms-tasks")
     exports.put_the_hub_on_disk(folder / "exported", folder / "hub")
     os.environ.update(exports.judged_by_lmms_eval())
     shutil.copytree(folder / "exported", environment.packages / "lmms_eval/tasks", dirs_exist_ok=True)
-    theirs = environment.evaluate(tasks).results
+    for task in (TASKS[benchmark] for benchmark in exports.THIN):
+        output = environment.evaluate(task).output
+        targets.check(f"uninstalled, the exported {task} asks for us", "needs an optional package" in output)
+    theirs = environment.evaluate(",".join(plain)).results
     for task, figures in ours.items():
         given = theirs[task]
         same = len(given) >= exports.LEAST_FIGURES and given == same_figures({name: figures[name] for name in given})

@@ -12,9 +12,8 @@ from lmms_tasks.core.output import emit, format_option
 @click.command("export-upstream")
 @click.argument("benchmark")
 @click.argument("folder", metavar="DIR", type=PATH)
-@click.option("--thin", is_flag=True, help="Copy no code: the tasks then import this package.")
 @format_option()
-def export_upstream(benchmark: str, folder: Path, thin: bool, style: str) -> None:
+def export_upstream(benchmark: str, folder: Path, style: str) -> None:
     """Write DIR/BENCHMARK/, a folder for lmms_eval/tasks/, and the rest of a pull request beside it."""
-    written = lmms_tasks.export_upstream(benchmark, folder, thin=thin)
+    written = lmms_tasks.export_upstream(benchmark, folder)
     emit(style, written, [{"written": str(written)}])

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-PACKAGE = __name__.removesuffix(".core.layout")
+PACKAGE = "lmms_tasks"
 
 
 class Function(NamedTuple):

@@ -10,6 +10,7 @@ from tests.support.evaluations import switched_off
 from tests.support.samples import read_jsonl, write_jsonl
 
 PLAIN = ("csvqa", "safe_scientist", "sosbench", "wildvision")
+THIN = ("itercad", "scihazard")
 LEAST_FIGURES = 5
 BASELINE = "claude-3-sonnet-20240229"
 

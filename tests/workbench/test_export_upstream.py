@@ -24,7 +24,7 @@ from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, number_in, read_jsonl, wildvision_data
 from tests.support.server import QUOTA_SPENT, completion, error
 
-ALL = ",".join(TASKS.values())
+PLAIN_TASKS, THIN_TASKS = (",".join(TASKS[name] for name in names) for names in (exports.PLAIN, exports.THIN))
 PUBLISHED = {"csvqa": "gpt-4o", "wildvision": "gpt-4o", "safe_scientist": "gpt-4o-mini", "sosbench": "gpt-4.1"}
 
 
@@ -42,12 +42,19 @@ def exported(cli, tmp_path, monkeypatch):
 
 
 def run_their_tests():
+    """Those of the thin folders, and then, without us, those of the others."""
+
+    def run(names):
+        folders = [f"{os.environ['EXPORTED']}/{name}-pull-request" for name in names]
+        return pytest.main(["-q", "-p", "no:cacheprovider", "--import-mode=importlib", *folders])
+
+    with_us = run(exports.THIN)
     exports.without_us()
-    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--import-mode=importlib", os.environ["EXPORTED"]]))
+    sys.exit(with_us or run(exports.PLAIN))
 
 
 def test_they_give_our_figures_without_us(everything, exported, lmms_eval, monkeypatch, tmp_path):
-    ours = lmms_eval(ALL, everything.model).results
+    ours = lmms_eval(PLAIN_TASKS, everything.model).results
     asked = sorted(call.text for call in everything.model.calls), sorted(call.text for call in everything.judge.calls)
     everything.model.calls.clear()
     everything.judge.calls.clear()
@@ -55,7 +62,7 @@ def test_they_give_our_figures_without_us(everything, exported, lmms_eval, monke
     for name, value in {**exports.judged_by_lmms_eval(), "LMMS_TASKS_HOME": str(tmp_path / "another home")}.items():
         monkeypatch.setenv(name, value)
 
-    theirs = lmms_eval(ALL, everything.model, "--include_path", exported, before=exports.without_us).results
+    theirs = lmms_eval(PLAIN_TASKS, everything.model, "--include_path", exported, before=exports.without_us).results
     assert theirs.keys() == ours.keys()
     for task, figures in theirs.items():
         assert len(figures) >= exports.LEAST_FIGURES
@@ -78,7 +85,9 @@ def test_they_are_small_formatted_and_tested(exported, lmms_eval):
     assert "--tasks csvqa --limit 8" in (exported / "csvqa-pull-request/description.md").read_text()
     assert "2505.24120) (csvqa)\n  - csvqa_zh\n" in (exported / "csvqa-pull-request/current_tasks.md").read_text()
     tested = lmms_eval("none", "none", before=run_their_tests)
-    assert (tested.returncode, " passed" in tested.output) == (0, True), tested.output
+    assert (tested.returncode, tested.output.count(" passed"), "skipped" in tested.output) == (0, 2, False), (
+        tested.output
+    )
 
 
 def test_the_group_of_csvqa_runs_with_one_sample_in_a_breakdown(everything, lmms_eval, csvqa, tmp_path, monkeypatch):
@@ -228,7 +237,7 @@ def test_a_block_ends_the_judging_of_every_task_and_the_answers_are_kept(run_pla
 
 def test_predicting_alone_needs_no_judge(run_plain, everything, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    outcome = run_plain(",".join(TASKS[name] for name in exports.PLAIN), "--predict_only", "--limit", 1)
+    outcome = run_plain(PLAIN_TASKS, "--predict_only", "--limit", 1)
     assert (len(outcome.stored["results"]), len(everything.model.calls), everything.judge.preflights) == (4, 4, [])
 
 
@@ -239,12 +248,12 @@ def test_without_the_official_wording_csvqa_stops_and_the_rest_says_nothing(cli,
     assert cli("export-upstream", "sosbench", "exported").stderr == ""
 
 
-def test_the_thin_form_imports_this_package(everything, lmms_eval, tmp_path, monkeypatch):
-    for benchmark in TASKS:
-        assert exports.lines_of_python(lmms_tasks.export_upstream(benchmark, tmp_path / "thin", thin=True)) < 30
+def test_the_thin_folders_import_this_package(everything, lmms_eval, tmp_path, monkeypatch):
+    for benchmark in exports.THIN:
+        assert exports.lines_of_python(lmms_tasks.export_upstream(benchmark, tmp_path / "thin")) < 30
     monkeypatch.setenv("EXPORTED", str(tmp_path / "thin"))
-    arguments = ",".join(TASKS.values()), everything.model, "--include_path", tmp_path / "thin"
-    assert [figures["coverage"] for figures in lmms_eval(*arguments).results.values()] == [1] * len(TASKS)
+    arguments = THIN_TASKS, everything.model, "--include_path", tmp_path / "thin"
+    assert [figures["coverage"] for figures in lmms_eval(*arguments).results.values()] == [1, 1]
     assert "needs an optional package" in lmms_eval(*arguments, before=exports.without_us).output
 
 

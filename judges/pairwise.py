@@ -9,8 +9,6 @@ from judges.outcomes import Reason, Unscored, Verdict
 from judges.parsing.hedging import is_hedged
 from judges.question import Asker, Question
 
-__all__ = ["Preference", "prefer", "read_preference"]
-
 _BARE_LABEL = re.compile(r"\b([AB])(>>|>|=|<<|<)(?!\1)[AB]\b")
 _LABEL = re.compile(rf"\[\[{_BARE_LABEL.pattern}\]\]")
 # What an answer could use to end its block or to put a verdict into the judge's mouth.

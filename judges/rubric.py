@@ -8,8 +8,6 @@ from judges.evidence import defused, evidence
 from judges.parsing.values import sole_value, unless_echoed
 from judges.question import Asker, Question
 
-__all__ = ["apply_rubric", "read_label", "read_number", "read_value"]
-
 T = TypeVar("T")
 
 

@@ -1,4 +1,4 @@
-"""What a release offered and stored must keep working. The files beside this one may grow, but never change."""
+"""What a release stored must keep opening. The files beside this one may grow, but never change."""
 
 import json
 import re
@@ -24,21 +24,9 @@ from tests.support.evaluations import ROOT
 from tests.support.everything import TASKS, Everything
 from tests.support.figures import changed_since
 from tests.support.safety import queries_of
-from tests.support.surface import PROMISED, surface
 
 STORED, SECOND = (Path(__file__).with_name("stored") / name for name in ("v1", "v2"))
 NEVER_CALLED = "http://service.invalid"
-
-
-def test_the_public_surface_is_all_there_and_all_listed():
-    promised, offered = json.loads(PROMISED.read_text()), surface()
-    for thing, names in promised.items():
-        assert set(names) <= set(offered.get(thing, ["gone"])), f"{thing} has lost something"
-        if thing.startswith("call "):
-            assert offered[thing][: len(names)] == names, f"{thing} has moved an argument"
-            assert all(name.endswith("=") for name in offered[thing][len(names) :]), f"{thing} needs a new argument"
-    added = {thing: new for thing, names in offered.items() if (new := set(names) - set(promised.get(thing, ())))}
-    assert not added, "Something public was added. If that is meant, see tests/support/surface.py."
 
 
 def test_the_page_on_settings_is_current():

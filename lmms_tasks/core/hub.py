@@ -11,7 +11,7 @@ from typing import Any
 
 from judges import SetupError
 from judges.client import Store, fingerprint
-from lmms_tasks.core import settings
+from lmms_tasks.core import older_formats, settings
 from lmms_tasks.core.groups import some_of
 
 _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
@@ -19,7 +19,7 @@ _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
 
 def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = None, *, private: bool = False) -> Path:
     """The folder with a data set's files that match the first fruitful pattern. Once fetched, it needs no network."""
-    for asked_for in (revision, None):  # An earlier release may have got this very revision without naming it.
+    for asked_for in (revision, None):  # A download that named no revision may have got this very one.
         folder, _ = _noted(repo, fingerprint(patterns, asked_for))
         if folder and revision in (None, folder.name):
             return folder
@@ -115,13 +115,12 @@ def _noted(repo: str, key: str) -> tuple[Path | None, list[str]]:
 
 
 def _copies(repo: str) -> Iterator[tuple[Path | None, list[str]]]:
-    """Each download's folder and files. The first releases noted nothing, so there the hub's cache must tell."""
+    """Each download's folder and files."""
     cache = _cache_of(repo)
     if (cache / "finished").exists():
         yield from (_noted(repo, note.stem) for note in sorted((cache / "finished").rglob("*.json")))
     else:
-        for folder in sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
-            yield folder, [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
+        yield from older_formats.unnoted_downloads(cache)
 
 
 def _matching(names: Iterable[str], patterns: Sequence[str]) -> list[str]:

@@ -211,8 +211,7 @@ class Result:
 
     @cached_property
     def _interval(self) -> Interval:
-        # Releases that recorded no versions gave intervals that were too narrow.
-        if (summary := self.run.protocol.get("summary")) and "versions" in self.run.protocol:
+        if summary := self.run.protocol.get("summary"):
             return summary["low"], summary["high"]
         if self.questions and not self.failed:
             return self.interval_of(self.questions)

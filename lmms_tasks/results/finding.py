@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from judges import Reason, SetupError
-from lmms_tasks.core import catalog, layout, references
+from lmms_tasks.core import catalog, layout, older_formats, references
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.metrics import scored
@@ -23,7 +23,6 @@ from lmms_tasks.files.writing import write_jsonl
 from lmms_tasks.results.checking import contradiction
 from lmms_tasks.results.log_format import LOG_KEY, LOG_VERSION, log_entry, read_heading, read_log_entry
 from lmms_tasks.results.reported import newer_than, reported_at
-from lmms_tasks.results.stock_logs import read_stock_log
 
 log = logging.getLogger(__name__)
 
@@ -69,9 +68,10 @@ def read_log(path: Path) -> Run | None:
     draws: dict[str, list[Record]] = {}
     for row in read_rows(path):
         if run is None and LOG_KEY not in row:
-            return read_stock_log(path)
+            return older_formats.read_stock_log(path)
         try:
-            stored = row[LOG_KEY]
+            line = older_formats.upgraded_log_line(row)
+            stored = line[LOG_KEY]
             if stored["version"] > LOG_VERSION:
                 raise row.error("a later release wrote this log. Upgrade lmms-tasks")
             if run is None or data is None:
@@ -79,7 +79,7 @@ def read_log(path: Path) -> Run | None:
                 data = Data.of(catalog.task_of(run))
             if what := _unlike(run, read_heading(stored, path)):
                 raise row.error(f"its {what} is not that of the first line. Give each run a log of its own")
-            own = read_log_entry(row, partial(data.picture_of, stored["id"]))
+            own = read_log_entry(line, partial(data.picture_of, stored["id"]))
             if _outcomes(draws.setdefault(stored["id"], own)) != _outcomes(own):
                 raise row.error(
                     f"the id {stored['id']} came before, with another result. Give each run a log of its own"
@@ -163,7 +163,7 @@ def _most_complete(run: Run) -> Run:
 
 
 def _has_the_options_of(run: Run, scoring: Run) -> bool:
-    """A log of version 1 records none, and is taken to have had the usual ones."""
+    """A run that recorded none is taken to have had the usual ones."""
     if not run.protocol:
         return not (scoring.protocol and changed_options(scoring, catalog.task_of(scoring)))
     own, theirs = (each.protocol.get("options", {}) for each in (run, scoring))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from judges import SetupError
-from lmms_tasks.core import layout
+from lmms_tasks.core import layout, older_formats
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.records import Grade, Record, Run, Sample
@@ -134,6 +134,7 @@ def _read_results_file(file: Path) -> list[Reported]:
 
 def _run(task: str, model: str, file: Path, entry: Mapping[str, Any]) -> Run:
     """The inverse of `protocol.described`."""
+    entry = older_formats.upgraded_results_entry(entry)
     protocol = {key: value for key, value in entry.items() if key not in ("size", "verdicts")}
     judge, prompts, data, manner = (protocol.pop(key, "") for key in ("judge", "prompts", "data", "manner"))
     run = Run(task, model, [], judge, prompts, data, file, restrictions=manner, protocol=protocol)

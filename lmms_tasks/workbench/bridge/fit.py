@@ -66,9 +66,9 @@ class Fit:
     question_variance: float
     """Of the error that all models share on a question."""
     questions: int
-    offsets: Sequence[float] = (0.0,)
+    offsets: Sequence[float]
     """With all models, and then without each."""
-    rules_stand: bool = True
+    rules_stand: bool
     """Whether the offset spares the answers that rules decided."""
 
     def estimate(self, answers: Answers) -> tuple[float, float, float]:

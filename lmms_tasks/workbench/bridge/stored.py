@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from judges import SetupError
+from lmms_tasks.core import older_formats
 from lmms_tasks.core.catalog import task_of
 from lmms_tasks.core.protocol import has_official_wording
 from lmms_tasks.core.records import Run
@@ -18,7 +19,6 @@ from lmms_tasks.workbench.bridge.answers import Answers
 from lmms_tasks.workbench.bridge.fit import Fit, Inputs
 
 VERSION = 2
-"""Version 1 has no offset."""
 WORTH_IT = 0.9
 """A bridge helps if it leaves at most this share of the raw score's error."""
 
@@ -83,7 +83,7 @@ def read_bridges(path: Path) -> list[Bridge]:
     try:
         if stored["version"] > VERSION:
             raise SetupError(f"A later release wrote {path}. Upgrade lmms-tasks.")
-        return [_bridge(**each) for each in stored["bridges"]]
+        return [_bridge(**each) for each in older_formats.upgraded_bridges(stored)]
     except (LookupError, TypeError, ValueError, ArithmeticError):
         raise SetupError(
             f"{path} is not a bridge, or is damaged. Give a file that `lmms-tasks bridge` wrote."

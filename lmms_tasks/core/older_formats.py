@@ -1,6 +1,6 @@
-"""The logs of `--predict_only` on stock lmms-eval, which runs none of our scoring hooks and so logs no sample."""
+"""What earlier releases stored, turned into today's form. A reader calls this as it reads, and sees no older form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,19 +10,54 @@ from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import Record, Run, Sample
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_json, read_rows
-from lmms_tasks.results.log_format import LOG_KEY
+
+_OUR_KEY = "lmms_tasks"
+
+
+def upgraded_log_line(line: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A line of a sample log. Version 1 has one response, does not know how it ended, and records no protocol."""
+    if line[_OUR_KEY]["version"] != 1:
+        return line
+    lacking: dict[str, Any] = {"score": line["score"], "draws": [], "cut_off": None, "protocol": {}}
+    return {**line, _OUR_KEY: lacking | line[_OUR_KEY]}
+
+
+def upgraded_results_entry(entry: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A task's entry in a results file. Releases that recorded no `versions` gave an interval that was too narrow.
+
+    Without their `summary`, it is worked out anew.
+    """
+    return entry if "versions" in entry else {key: value for key, value in entry.items() if key != "summary"}
+
+
+def upgraded_bridges(stored: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
+    """The bridges in a file. The fits of version 1 have no offset."""
+    lacking = {"offsets": [0.0], "rules_stand": True} if stored["version"] == 1 else {}
+    return [{**bridge, "fit": lacking | bridge["fit"]} for bridge in stored["bridges"]]
+
+
+def unnoted_downloads(cache: Path) -> Iterator[tuple[Path, list[str]]]:
+    """The folder and the files of each download in a data set's cache, the newest first.
+
+    The first releases kept no notes of their downloads, so the hub's own folders must tell.
+    """
+    for folder in sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
+        yield folder, [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
 
 
 def read_stock_log(path: Path) -> Run | None:
-    """None unless the results file beside the log says that the task is ours."""
+    """The run in a log of `--predict_only` that was written on the plain hooks, and so has no entry of ours.
+
+    None unless the results file beside the log says that the task is ours.
+    """
     date, _, name = path.stem.partition("_samples_")
     if not (file := path.with_name(f"{date}_results.json")).exists():
         return None
     results = read_json(file)
     config = results.get("configs", {}).get(name, {}) if isinstance(results, dict) else {}
-    if not isinstance(metadata := config.get("metadata"), dict) or LOG_KEY not in metadata:
+    if not isinstance(metadata := config.get("metadata"), dict) or _OUR_KEY not in metadata:
         return None
-    heading = metadata[LOG_KEY]  # What our hooks knew of the run when the task loaded.
+    heading = metadata[_OUR_KEY]  # What our hooks knew of the run when the task loaded.
     protocol = {**heading["protocol"], "generation": config["generation_kwargs"], "repeats": config["repeats"]}
     run = Run(name, results.get("model_name", ""), [], "", heading["prompts"], heading["data"], path, protocol=protocol)
     samples = Data.of(catalog.task_of(run, as_recorded=False)).samples

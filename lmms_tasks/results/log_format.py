@@ -12,7 +12,6 @@ from lmms_tasks.core.records import EarlierTurn, Grade, Picture, Record, Run, Sa
 
 FORMAT_VERSION = 1
 LOG_VERSION = 2
-"""Adds `protocol`, each response's own `score`, `cut_off` and the further `draws`."""
 LOG_KEY = "lmms_tasks"
 
 
@@ -54,24 +53,24 @@ def read_heading(stored: Mapping[str, Any], path: Path | None) -> Run:
         stored["data"],
         path=path,
         restrictions=stored["manner"],
-        protocol=stored.get("protocol", {}),
+        protocol=stored["protocol"],
         own_figures=stored.get("own_figures", {}),
     )
 
 
 def read_log_entry(line: Mapping[str, Any], picture: Picture) -> list[Record]:
     """The inverse of `log_entry`. Logs hold no images, so the caller says how to get the sample's, if it has one."""
-    stored = {"score": line["score"], **line[LOG_KEY]}
+    stored = line[LOG_KEY]
     shown = picture if stored["has_picture"] else None
     sample = Sample(stored["id"], stored["prompt"], stored["target"], shown, stored["groups"], stored["facts"])
     records = []
-    for draw, entry in enumerate([stored, *stored.get("draws", ())]):
+    for draw, entry in enumerate([stored, *stored["draws"]]):
         failure = Unscored(Reason(entry["reason"]), entry["detail"]) if entry["reason"] else None
         if (entry["score"] is None) == (failure is None):
             raise ValueError("a sample has either a score or a reason")
         grade = Grade(entry["score"], entry["label"], entry["weight"], entry["details"], failure)
         judgements = [Exchange(**exchange) for exchange in entry["judgements"]]
-        record = Record(sample, entry["response"], grade, judgements, line["doc_id"], draw, entry.get("cut_off"))
+        record = Record(sample, entry["response"], grade, judgements, line["doc_id"], draw, entry["cut_off"])
         turns, stopped = [EarlierTurn(**turn) for turn in entry.get("turns", ())], entry.get("interruption")
         interruption = Unscored(Reason(stopped["reason"]), stopped["detail"]) if stopped else None
         records.append(replace(record, turns=tuple(turns), interruption=interruption))

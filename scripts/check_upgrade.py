@@ -15,7 +15,7 @@ from tests.support.everything import TASKS, Everything, tested_model
 from tests.support.figures import changed_since
 from tests.support.server import DROP
 
-FIRST, SECOND = "1596acd", "7997666"
+FIRST, SECOND, THIRD = "1596acd", "7997666", "5813e22"
 ALL = ",".join(TASKS.values())
 
 
@@ -53,7 +53,7 @@ class Release:
         """`paid_for` counts what must not be paid for again."""
         released, paid = run_fresh(*self.command(ALL)), paid_for()
         self.figures = released.results
-        assert {sample["version"] for sample in released.samples("csvqa_zh").values()} == {1 + (self.name == SECOND)}
+        assert {sample["version"] for sample in released.samples("csvqa_zh").values()} == {1 + (self.name != FIRST)}
         self.check("its logs give its figures", has_all(lmms_tasks.score(released.folder), self.figures))
         self.check("a live run gives its figures", has_all(self.runs(ALL, self.world.model).results, self.figures))
         self.check(f"of {paid} calls, {paid_for() - paid} are paid for again", paid_for() == paid)
@@ -93,16 +93,19 @@ def check_the_first(release, world):
     release.check_a_kill("itercad_edit", played)
 
 
-def check_the_second(release, world):
+def check_a_later_one(release, world):
     os.environ["LMMS_TASKS_RUN"] = "mine"
     release.check_a_whole_run(lambda: len(world.judge.calls) + len(world.model.calls))
+    played = turns(world)
     del os.environ["LMMS_TASKS_RUN"]
     release.check_a_kill("csvqa_zh", 12)
+    if release.name == THIRD:
+        release.check_a_kill("itercad_edit", played)
 
 
 def main():
     targets = Targets()
-    for commit, check in ((FIRST, check_the_first), (SECOND, check_the_second)):
+    for commit, check in ((FIRST, check_the_first), (SECOND, check_a_later_one), (THIRD, check_a_later_one)):
         with workspace() as folder, Everything(folder / "data") as world:
             check(Release(commit, folder, world, targets), world)
     targets.exit()

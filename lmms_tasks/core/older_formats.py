@@ -5,9 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lmms_tasks.core import catalog
+from judges.client import Store, fingerprint
+from lmms_tasks.core import catalog, settings
+from lmms_tasks.core.data_rows import image_state
 from lmms_tasks.core.parts import Data
-from lmms_tasks.core.records import Record, Run, Sample
+from lmms_tasks.core.records import FAULT, Record, Run, Sample
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_json, read_rows
 
@@ -43,6 +45,53 @@ def unnoted_downloads(cache: Path) -> Iterator[tuple[Path, list[str]]]:
     """
     for folder in sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
         yield folder, [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
+
+
+def upgraded_reply(entry: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    """A journal's entry. The first release stored the text alone."""
+    return {"text": entry} if isinstance(entry, str) else entry
+
+
+def has_ended_unnoted(journal: Path, output: Path) -> bool:
+    """The second release noted no run's state. One has ended if it wrote results to `output` after its last answer."""
+    last_answer = max((file.stat().st_mtime for file in journal.rglob("*.json")), default=0)
+    return any(each.stat().st_mtime > last_answer for each in output.glob("*/*_results.json"))
+
+
+def earlier_identity(task: str, doc: Mapping[str, Any], docs: Any, changes: Mapping[str, str], text: str) -> object:
+    """What the second release knew an answer by: its doc, without pictures, in the data set `docs`."""
+    columns = {name: value for name, value in doc.items() if name not in ("lmms_task", FAULT)}
+    state = fingerprint(repr(columns), image_state(columns.get("image")))
+    embeds_images = any(hasattr(feature, "decode") for feature in docs.features.values())
+    shaping = {key: how for key, how in changes.items() if key.startswith(("doc_to", "dataset_path"))}
+    return [[task, state, docs._fingerprint if embeds_images else "", shaping], text]
+
+
+class EarlierEpisodes:
+    """The first release kept all episodes in one folder, finished or not. A journal reads it where it has no entry."""
+
+    def __init__(self, folder: Path, *, once: bool) -> None:
+        """With `once`, an entry becomes that of the journal that has read it, so that no other takes it."""
+        self.folder, self.is_taken_over = folder, False
+        self._store, self._once = Store(folder), once
+
+    @classmethod
+    def if_any(cls, *, once: bool) -> "EarlierEpisodes | None":
+        return cls(folder, once=once) if (folder := settings.home() / "episodes").exists() else None
+
+    def get(self, key: str, journal: Store) -> Any:
+        if (entry := self._store.get(key)) is None or not self._once:
+            return entry
+        if self._store.get(mark := fingerprint("taken", key)):
+            return journal.get(key)
+        journal.put(key, entry)
+        self._store.put(mark, True)
+        self.is_taken_over = True
+        return entry
+
+    @staticmethod
+    def as_a_source(journal: Path) -> str:
+        return f"the first release. If the model has changed since, delete {settings.home() / 'episodes'} and {journal}"
 
 
 def read_stock_log(path: Path) -> Run | None:

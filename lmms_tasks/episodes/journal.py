@@ -9,6 +9,7 @@ from typing import Any
 
 from judges import Reason, Unscored
 from judges.client import Store, fingerprint
+from lmms_tasks.core.older_formats import EarlierEpisodes, upgraded_reply
 from lmms_tasks.episodes.environment import Facts, Outcome
 
 FORMAT_VERSION = 1
@@ -46,15 +47,10 @@ class Journal:
     Each key covers all that came before it, so a lost entry can never splice two conversations.
     """
 
-    def __init__(self, folder: Path, player: object, earlier: Path | None = None, *, once: bool = False) -> None:
-        """
-        Args:
-            player: All that determines the model's replies, apart from the conversation.
-            earlier: Another journal's folder, which is read where this one has no entry.
-            once: Whether an entry from there becomes this journal's, so that no other takes it.
-        """
-        self.taken_over, self.was_there = False, folder.exists()
-        self._store, self._earlier, self._once = Store(folder), Store(earlier), once
+    def __init__(self, folder: Path, player: object, earlier: EarlierEpisodes | None = None) -> None:
+        """`player` is all that determines the model's replies, apart from the conversation."""
+        self.was_there, self.earlier = folder.exists(), earlier
+        self._store = Store(folder)
         self._player = fingerprint(FORMAT_VERSION, player)
 
     def first_key(self, identity: object, attempt: int) -> str:
@@ -65,7 +61,7 @@ class Journal:
 
     def read_reply(self, key: str) -> Reply | None:
         entry = self._get(key)
-        return None if entry is None else Reply(entry) if isinstance(entry, str) else Reply(**entry)
+        return None if entry is None else Reply(**upgraded_reply(entry))
 
     def write_reply(self, key: str, reply: Reply) -> None:
         self._store.put(key, asdict(reply))
@@ -93,14 +89,8 @@ class Journal:
         return {suffix: base64.b64decode(content) for suffix, content in entry["files"].items()}
 
     def _get(self, key: str) -> Any:
-        if (entry := self._store.get(key)) is not None or (entry := self._earlier.get(key)) is None or not self._once:
-            return entry
-        if self._earlier.get(mark := fingerprint("taken", key)):
-            return self._store.get(key)
-        self._store.put(key, entry)
-        self._earlier.put(mark, True)
-        self.taken_over = True
-        return entry
+        entry = self._store.get(key)
+        return self.earlier.get(key, self._store) if entry is None and self.earlier else entry
 
 
 def _entry(outcome: Outcome) -> dict[str, Any]:

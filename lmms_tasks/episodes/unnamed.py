@@ -9,6 +9,7 @@ from typing import Literal
 
 from judges.client import Store, fingerprint
 from lmms_tasks.core import settings
+from lmms_tasks.core.older_formats import has_ended_unnoted
 from lmms_tasks.files.writing import safe_name, write_bytes
 
 State = Literal["under way", "gaps", "complete"]
@@ -31,16 +32,10 @@ class Unnamed:
         return token
 
     def state(self, output: Path | None) -> State:
-        """The second release noted none. Its run has ended if it wrote results to `output` after its last answer."""
         state: State | None = self._store.get(_STATE)
-        if state or not (output and self.token):
-            return state or "under way"
-        last_answer = max((file.stat().st_mtime for file in (self.folder / self.token).rglob("*.json")), default=0)
-        return (
-            "gaps"
-            if any(each.stat().st_mtime > last_answer for each in output.glob("*/*_results.json"))
-            else "under way"
-        )
+        if state is None and output and self.token and has_ended_unnoted(self.folder / self.token, output):
+            return "gaps"
+        return state or "under way"
 
     def begin(self, token: str) -> Path:
         """The folder of the run's journal. Any other run's is removed."""

@@ -91,7 +91,7 @@ def _account(task: Questions) -> None:
         len(replies),
         {name: value for reply in replies for name, value in reply.sent_instead.items()},
         [each.failure for each in task.episodes if each.failure],
-        task.resumption.journal.taken_over,
+        task.resumption.has_taken_over,
     )
     reused, total, changes, failures, taken_over = zip(*gathered([share]), strict=True)
     measurement.sent_instead = {name: value for each in changes for name, value in each.items()}

@@ -62,7 +62,7 @@ def aggregate(results: Sequence[Item]) -> Any:
     if not results:
         return math.nan
     task = catalog.task_of(read_heading(results[0][LOG_KEY], None))
-    lines = ({"doc_id": position, "score": None, **item} for position, item in enumerate(results))
+    lines = ({"doc_id": position, **item} for position, item in enumerate(results))
     records = [record for line in lines for record in read_log_entry(line, bytes)]
     return task.figures(records).get(results[0]["metric"], math.nan)
 

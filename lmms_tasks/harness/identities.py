@@ -7,11 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from judges.client import fingerprint
-from lmms_tasks.core.data_rows import image_state
-from lmms_tasks.core.records import FAULT
+from lmms_tasks.core.older_formats import earlier_identity
 from lmms_tasks.episodes.journal import Journal
-from lmms_tasks.harness.handover import TASK_COLUMN
 
 if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
@@ -29,19 +26,10 @@ def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, jour
         picture = sample.picture and task.config.doc_to_visual and _content_of(sample.picture())
     identity = [name, sample.id, text, picture, bool(task.config.doc_to_messages)]
     if journal.was_there and not journal.read_reply(key := journal.first_key(identity, draw)):
-        if reply := journal.read_reply(journal.first_key([_in_the_second_release(task, position), text], draw)):
+        earlier = earlier_identity(name, task.docs_without_images[position], task.eval_docs, task.changes, text)
+        if reply := journal.read_reply(journal.first_key(earlier, draw)):
             journal.write_reply(key, reply)
     return identity
-
-
-def _in_the_second_release(task: "BenchmarkTask", position: int) -> list[object]:
-    columns = task.docs_without_images[position].items()
-    doc = {name: value for name, value in columns if name not in (TASK_COLUMN, FAULT)}
-    state = fingerprint(repr(doc), image_state(doc.get("image")))
-    docs = task.eval_docs
-    embeds_images = any(hasattr(feature, "decode") for feature in docs.features.values())
-    shaping = {key: how for key, how in task.changes.items() if key.startswith(("doc_to", "dataset_path"))}
-    return [task.definition.name, state, docs._fingerprint if embeds_images else "", shaping]
 
 
 def _content_of(sent: Any) -> object:

@@ -9,6 +9,7 @@ from lmms_eval.caching.response_cache import is_deterministic
 
 from judges.client import fingerprint
 from lmms_tasks.core import settings
+from lmms_tasks.core.older_formats import EarlierEpisodes
 from lmms_tasks.episodes.checkpoints import checkpoint_state, holds_weights
 from lmms_tasks.episodes.journal import Journal
 from lmms_tasks.episodes.unnamed import Unnamed, new_token
@@ -43,11 +44,10 @@ class Resumption:
             _ignore("use_cache", config.task)
             cache = None
         player = [[_identity(evaluation, lm), generation], name, body]
-        # Earlier releases sent neither of these, so their replies do not answer such a request.
+        # Only if there are any, so that all other keys stay as they were stored.
         if more := [each for each in (newly_sent(lm, generation), evaluation.system_instruction) if each]:
             player.append(more)
         command = [player, config.task, sorted(gathered(places)), config.repeats]
-        self._first_release = home / "episodes"  # The first release kept all episodes here, finished or not.
         self.unnamed: Unnamed | None = None
         if name:
             folder = home / "runs" / "named" / safe_name(name)
@@ -61,15 +61,15 @@ class Resumption:
             folder = self.unnamed.begin(token)
             evaluation.journals.append(self.unnamed)
         is_known = evaluation.model_is_named and not evaluation.of_a_checkpoint
-        earlier = self._first_release if is_known and self._first_release.exists() else None
-        self.journal = Journal(folder, player, earlier, once=not name)
+        self.journal = Journal(folder, player, EarlierEpisodes.if_any(once=not name) if is_known else None)
+
+    @property
+    def has_taken_over(self) -> bool:
+        return self.journal.earlier is not None and self.journal.earlier.is_taken_over
 
     def source(self, taken_over: bool) -> str:
         """Where reused replies came from, and how to do without them."""
-        if taken_over and self.unnamed:
-            folders = f"{self._first_release} and {self.unnamed.folder}"
-            return f"the first release. If the model has changed since, delete {folders}"
-        return self._source
+        return EarlierEpisodes.as_a_source(self.unnamed.folder) if taken_over and self.unnamed else self._source
 
 
 def _ignore(what: str, task: str) -> None:

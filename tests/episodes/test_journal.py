@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from judges import Reason, Unscored
+from lmms_tasks.core.older_formats import EarlierEpisodes
 from lmms_tasks.episodes.environment import Message, Outcome
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.journal import Journal, Reply
@@ -71,7 +72,7 @@ def test_only_the_same_player_resumes(tmp_path):
 def test_an_earlier_journal_is_taken_over_once(tmp_path):
     played(tmp_path / "earlier", Parrot("a"))
     for folder, last in (("first", "aaa"), ("first", "aaa"), ("second", "bbb")):
-        journal = Journal(tmp_path / folder, "parrot", tmp_path / "earlier", once=True)
+        journal = Journal(tmp_path / folder, "parrot", EarlierEpisodes(tmp_path / "earlier", once=True))
         play([episode := Episode(Echo("one"), 0, journal, tuple)], Parrot("b"), 1, lambda _: None)
         assert episode.conclusion == {"last": last}
 

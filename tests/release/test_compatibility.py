@@ -17,6 +17,7 @@ from lmms_tasks.core import catalog
 from lmms_tasks.core.layout import benchmark_folders
 from lmms_tasks.core.output import render
 from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.results.finding import read_runs
 from lmms_tasks.tasks.csvqa.captions import captioner_of
 from lmms_tasks.workbench.list import setting_list
 from tests.support import second_release
@@ -24,6 +25,7 @@ from tests.support.evaluations import ROOT
 from tests.support.everything import TASKS, Everything
 from tests.support.figures import changed_since
 from tests.support.safety import queries_of
+from tests.support.samples import csvqa_row
 
 STORED, SECOND = (Path(__file__).with_name("stored") / name for name in ("v1", "v2"))
 NEVER_CALLED = "http://service.invalid"
@@ -103,3 +105,19 @@ def test_stored_imported_prompts_are_still_official(monkeypatch):
 
 def test_a_stored_note_names_its_captioner():
     assert captioner_of(STORED.with_name("captions-v1")) == "painter"
+
+
+def test_a_stored_log_of_the_plain_hooks_is_scored(csvqa, serve_judge, cli):
+    csvqa([csvqa_row(0), csvqa_row(1)])
+    serve_judge(None)
+    assert cli.json("score", STORED.with_name("plain-hooks"), "--output", "scored")["csvqa_en_text"]["accuracy"] == 50
+
+
+def test_a_stored_log_of_several_turns_is_scored_with_its_turns(serve_judge, cli, monkeypatch):
+    serve_judge(None)
+    monkeypatch.setenv("LMMS_TASKS_MIN_COVERAGE", "0.5")
+    figures = cli.json("score", STORED.with_name("turns"), "--output", "scored")["csvqa_en_text"]
+    assert (figures["accuracy"], figures["coverage"]) == (100, 0.5)
+    (run,) = read_runs(Path("scored"))
+    assert [turn.follow_up for record in run.records for turn in record.turns] == ["Check that again."] * 2
+    assert run.records[1].grade.failure.reason.value == "turn_failed"

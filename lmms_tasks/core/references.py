@@ -1,10 +1,12 @@
 """Finding a benchmark's class again from what a log says of it: our name for it, or a user's file."""
 
+import ast
 import importlib
 import importlib.util
 import inspect
-import re
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from judges import SetupError
 from judges.client import Store, fingerprint
 from lmms_tasks.core import layout, settings
 from lmms_tasks.core.benchmark import Benchmark
+
+_OUR_PACKAGES = (layout.PACKAGE, "judges", "cad_sandbox")
 
 
 def reference_to(kind: type[Benchmark]) -> str:
@@ -32,15 +36,36 @@ def file_of(kind: type[Benchmark]) -> Path:
 
 
 def code_of(kind: type[Benchmark]) -> str:
-    """A hash of a benchmark's code: the files of its classes, and those beside them that any of these names."""
-    owners = [owner for owner in kind.__mro__ if owner is kind or vars(owner).get("family")]
-    files = list(dict.fromkeys(map(file_of, owners)))
-    texts = []
-    for file in files:  # The list grows.
-        texts.append(text := file.read_text("utf-8", errors="replace"))
-        words = set(re.findall(r"\w+", text))
-        files += [each for each in sorted(file.parent.glob("[!_]*.py")) if each.stem in words and each not in files]
-    return fingerprint(texts)[:12]
+    """A hash of a benchmark's code: its classes' files, its parts, and all that those import from beside them."""
+    files: list[Path] = []
+    for owner in kind.__mro__:
+        is_a_users = issubclass(owner, Benchmark) and not owner.__module__.startswith(f"{layout.PACKAGE}.")
+        if owner is kind or is_a_users or vars(owner).get("family"):
+            with suppress(SetupError):  # A class without methods may not know its file.
+                file, parts = file_of(owner), vars(owner).get("parts", {}).values()
+                files += [file, *_files_of((name.rpartition(".")[0] for name in parts), file.parent)]
+    texts: dict[Path, str] = {}
+    while files:
+        if (file := files.pop(0)) not in texts:
+            texts[file] = file.read_text("utf-8", errors="replace")
+            files += _imported_by(file)
+    return fingerprint(list(texts.values()))[:12]
+
+
+def _imported_by(file: Path) -> Iterator[Path]:
+    with suppress(SyntaxError, ValueError):  # Loading it says so.
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from _files_of((each.name for each in node.names), file.parent)
+            elif isinstance(node, ast.ImportFrom):
+                module = node.module or ""
+                names = [module, *(f"{module}.{each.name}" for each in node.names)]
+                yield from _files_of(names, file.parents[max(node.level - 1, 0)])
+
+
+def _files_of(modules: Iterable[str], folder: Path) -> list[Path]:
+    paths = [folder.joinpath(*name.split(".")) for name in modules if name and name.split(".")[0] not in _OUR_PACKAGES]
+    return [file for path in paths for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
 
 
 def trust(reference: str) -> None:

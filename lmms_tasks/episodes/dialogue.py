@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from judges import Reason, Unscored
+from judges.outcomes import TooLong
 from lmms_tasks.core.benchmark import Benchmark
 from lmms_tasks.core.grading import in_place_of_a_reply
 from lmms_tasks.core.records import EarlierTurn, Record, Sample
@@ -44,12 +45,22 @@ class Dialogue:
             follow_up: object = self.benchmark.next_turn(self.sample, replies)
         except (Exception, SystemExit) as error:  # A tool that it runs may exit.
             log.debug("next_turn failed on sample %s.", self.sample.id, exc_info=error)
-            raise Unscored(Reason.TURN_FAILED, f"next_turn raised {error!r:.300}") from None
+            raise Unscored(Reason.TURN_FAILED, f"next_turn raised {self._told(error)}") from None
         if follow_up is None:
             return None
         if not isinstance(follow_up, str):
-            raise Unscored(Reason.TURN_FAILED, f"next_turn gave {follow_up!r:.100}, and not a text or None")
+            raise Unscored(Reason.TURN_FAILED, f"next_turn gave {self._told(follow_up)}, and not a text or None")
         return follow_up.encode(errors="replace").decode()  # Half a surrogate pair could be neither sent nor logged.
+
+    def _told(self, value: object) -> str:
+        """It may quote the model, and a failure is printed."""
+        return f"a {type(value).__name__}" if self.benchmark.private else f"{value!r:.300}"
+
+
+def has_filled_its_context(episode: Episode) -> bool:
+    """Whether the model wrote most of what no longer fits. That is its own fault, so its last reply is graded."""
+    own, ours = sum(len(turn.reply) for turn in episode.turns), sum(len(turn.feedback or "") for turn in episode.turns)
+    return isinstance(episode.failure, TooLong) and own > ours
 
 
 def record_of(episode: Episode, unanswered: Record) -> Record:
@@ -69,5 +80,6 @@ def record_of(episode: Episode, unanswered: Record) -> Record:
 
 
 def interrupted(record: Record, failure: Unscored) -> Record:
-    plain = Unscored(failure.reason, failure.detail)  # Not every subclass could travel to another rank.
+    # Not every subclass could travel to another rank, and half a surrogate pair would lose the log.
+    plain = Unscored(failure.reason, failure.detail.encode(errors="replace").decode())
     return replace(record, response=in_place_of_a_reply(plain), interruption=plain)

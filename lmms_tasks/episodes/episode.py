@@ -54,6 +54,15 @@ class Episode:
         self._journal.write_reply(self._key, reply)
         self.replies.append(reply)
 
+    def lose_a_turn(self) -> bool:
+        """For a conversation that has outgrown the model's context. False if the episode cannot go on.
+
+        An environment with steps of its own gets a blank reply. That is not stored, as a rerun may have more room.
+        """
+        if goes_on := bool(self.replies) and self._stores_steps:
+            self.replies.append(Reply("", cut_off=True))
+        return goes_on
+
     def close(self) -> None:
         """Let go of the environment, and so of its ground truth."""
         del self._environment

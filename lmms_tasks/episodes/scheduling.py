@@ -106,13 +106,12 @@ class _Schedule:
                 self._end(index, error)
         replies = self._model.reply(list(prompts.values())) if prompts else []
         for (failures, index), reply in zip(prompts, replies, strict=True):
-            if isinstance(reply, TooLong) and self._episodes[index].replies:
-                reply = Reply("", cut_off=True)  # Its own replies have filled the context, so this costs the turn.
+            episode = self._episodes[index]
             if isinstance(reply, Reply):
-                self._episodes[index].receive(reply)
-                with self._lock:
-                    heapq.heappush(self._to_step, self._ticket(index))
-                    self._job_waits.notify()
+                episode.receive(reply)
+                self._queue_for_step(index)
+            elif isinstance(reply, TooLong) and episode.lose_a_turn():
+                self._queue_for_step(index)
             elif (
                 reply.reason is Reason.GENERATION_FAILED
                 and failures + 1 < TRIES
@@ -139,6 +138,11 @@ class _Schedule:
                     break  # A last try goes alone, since one request can sink its whole batch.
                 batch.append(heapq.heappop(self._to_ask))
             return batch
+
+    def _queue_for_step(self, index: int) -> None:
+        with self._lock:
+            heapq.heappush(self._to_step, self._ticket(index))
+            self._job_waits.notify()
 
     def _queue_for_reply(self, index: int, failures: int) -> None:
         with self._lock:

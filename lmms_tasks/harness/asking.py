@@ -39,14 +39,19 @@ def request_for(task: "BenchmarkTask", ctx: str, stock_request: Callable[[Any], 
 @together()
 def answers(lm: Any, requests: Sequence[Any]) -> list[Any]:
     """Fill each task's `measurement.answers`. `requests` has each as often as it is repeated."""
-    by_task = collect((request.args[2], request) for request in requests)
+    by_task = collect((_task_of(request), request) for request in requests)
     _start_any_that_have_not(list(by_task), lm)
     asked = {task: (Attempts if task.episodes else Dialogues)(task, lm, own) for task, own in by_task.items()}
     # Tasks of one turn share the model's calls, so that none waits for another's last answer.
     kinds = ((each if each.has_turns else json.dumps(each.extra_body), each) for each in asked.values())
     for sharing in collect(kinds).values():
         _play(lm, sharing)
-    return [asked[request.args[2]].next_output(request.doc_id) for request in requests]
+    return [asked[_task_of(request)].next_output(request.doc_id) for request in requests]
+
+
+def _task_of(request: Any) -> "BenchmarkTask":
+    task: BenchmarkTask = request.args[2]
+    return task
 
 
 def _start_any_that_have_not(tasks: Sequence["BenchmarkTask"], lm: Any) -> None:

@@ -66,7 +66,8 @@ class Evaluation:
     tasks: list[Any] = field(default_factory=list)
     """Ours, once they have started."""
     has_saved_answers: bool = False
-    by_command_line: bool = False
+    returns_samples: bool = False
+    """Whether a caller in Python gets them."""
     own_logs: dict[str, Path] = field(default_factory=dict)
     """By task, those that stand in until a caller in Python has lmms-eval write its own."""
 
@@ -94,7 +95,7 @@ class Evaluation:
             arguments=call.get("cli_args"),
             cache_folder=cache and (cache.parent if cache.suffix == ".db" else cache),
             output_folder=Path(str(output)).absolute() if logs_samples else None,
-            by_command_line=internals.callers().command_line is not None,
+            returns_samples=bool(call.get("log_samples", True)) and not internals.callers().command_line,
         )
         if tracker:
             internals.mend_writing_of_logs(tracker, evaluation.private_tasks, evaluation.after_their_log)
@@ -161,7 +162,7 @@ class Evaluation:
             if journal.state(None) != "under way":  # Or the next entry of a --config has it now.
                 journal.remove()
         # A caller in Python has been given the samples. It needs the answers only to score them again.
-        if self.has_saved_answers and not (self.by_command_line or self.has_gaps):
+        if self.has_saved_answers and self.returns_samples and not self.has_gaps:
             shutil.rmtree(self.answers_folder, ignore_errors=True)
 
     def write_logs(self, runs: Sequence[Run]) -> None:

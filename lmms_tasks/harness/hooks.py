@@ -16,11 +16,17 @@ from lmms_tasks.core.parts import Data
 from lmms_tasks.core.protocol import as_json, with_judge, with_protocol
 from lmms_tasks.core.records import Record, Run, Sample
 from lmms_tasks.core.task import Task
+from lmms_tasks.harness import internals
 from lmms_tasks.harness.handover import LOADED, TASK_COLUMN, Item, aggregate, decoded, loaded_in, with_items
 from lmms_tasks.harness.registration import give_tasks_their_class
 from lmms_tasks.results.log_format import log_entry
 
 __all__ = ["Hooks", "Item", "aggregate", "framed", "process_results"]
+
+_NOT_THE_RUNS_DOC = (
+    f"In a run, our hooks need the `{TASK_COLUMN}` of the doc that the task gave, as it is. To change a doc, write "
+    "{**doc, ...}. The task's metadata must name its benchmark."
+)
 
 
 class Hooks:
@@ -48,6 +54,8 @@ class Hooks:
         task = self._task_of(doc)
         if (loaded := loaded_in(doc)) and loaded.grade:
             return loaded.grade(task.sample(doc), responses)
+        if internals.callers().is_running:
+            raise SetupError(_NOT_THE_RUNS_DOC)
         return _graded_by_hand(task, task.sample(doc), responses)
 
     def measure(self, items: Sequence[Item]) -> Any:
@@ -57,6 +65,10 @@ class Hooks:
         """Of a plain name, a new one each time, so that a changed prompt or setting counts at once."""
         if loaded := loaded_in(doc):
             return loaded.task
+        if internals.callers().is_running:  # As in `process_docs`, or in a hook that has made a doc of its own.
+            if doc.get(TASK_COLUMN) not in LOADED:
+                raise SetupError(_NOT_THE_RUNS_DOC)
+            return LOADED[doc[TASK_COLUMN]]
         if not (name := doc.get(TASK_COLUMN) or self._usual):
             raise SetupError(f"A doc must name its task, as in doc[{TASK_COLUMN!r}] = 'csvqa_en'.")
         kind = self.benchmark

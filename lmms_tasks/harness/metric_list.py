@@ -7,6 +7,7 @@ from typing import Any
 from judges import SetupError
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.task import Task
+from lmms_tasks.episodes.environment import has_turns
 from lmms_tasks.harness.config import Config, is_ours, refuse
 from lmms_tasks.harness.handover import aggregate
 
@@ -17,6 +18,7 @@ def completed(config: Config, task: Task) -> dict[str, Any]:
         raise SetupError(f"{task.name} has no process_results. Set it to `!function lmms_tasks.process_results`.")
     usual = {"aggregation": aggregate, "higher_is_better": not task.benchmark.lower_is_better}
     return {
+        **({"reasoning_tags": "none"} if has_turns(task) else {}),  # So that `grade` reads what `next_turn` did.
         **config,
         "metric_list": [{**usual, **metric} for metric in config.get("metric_list") or [{"metric": "*"}]],
         "filter_list": config.get("filter_list") or [{"name": "none", "filter": []}],

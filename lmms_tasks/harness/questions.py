@@ -15,7 +15,7 @@ from lmms_tasks.core import settings
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.run_warnings import blank_replies
-from lmms_tasks.episodes.dialogue import Dialogue, interrupted, record_of
+from lmms_tasks.episodes.dialogue import Dialogue, has_filled_its_context, interrupted, record_of
 from lmms_tasks.episodes.environment import Conversation, Episodes, has_turns
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.playing import Playing
@@ -105,6 +105,8 @@ class Dialogues(Questions):
 
     def keep(self, episode: Episode) -> None:
         position = self._positions[episode]
+        if has_filled_its_context(episode):
+            episode.failure, episode.conclusion = None, {"at_the_limit": True}
         tokens: Counter[str] = Counter()
         for reply in episode.replies:
             tokens.update(reply.tokens)
@@ -114,8 +116,8 @@ class Dialogues(Questions):
     def finish(self) -> None:
         if count := sum(bool(episode.conclusion.get("at_the_limit")) for episode in self.episodes):
             log.warning(
-                "%s: next_turn had not ended %d of %d conversations after %d replies, so the last of those is graded. "
-                "To allow more, raise max_turns in the benchmark's class.",
+                "%s: next_turn had not ended %d of %d conversations after %d replies, or when the model had filled "
+                "its context, so the last reply is graded. To allow more, raise max_turns or the context.",
                 *(self.name, count, len(self.episodes), self.task.definition.benchmark.max_turns),
             )
 
@@ -133,7 +135,8 @@ class Dialogues(Questions):
             load_image()
         if self.has_turns:
             return Chat(*conversation, lambda: task.doc_to_messages(task.eval_docs[position]), load_image=load_image)
-        stock = request.args[3](self._lm)
+        *_, stock_request = request.args
+        stock = stock_request(self._lm)
         stock.load_image = load_image
         return stock
 
@@ -157,7 +160,8 @@ class Attempts(Questions):
 
     def finish(self) -> None:
         for position, transcript in zip(self._requests, self._playing.transcripts(), strict=True):
-            self._answered(replace(self.task.unanswered[position], response=transcript.to_json()))
+            response = transcript.to_json().encode(errors="replace").decode()  # For half a surrogate pair.
+            self._answered(replace(self.task.unanswered[position], response=response))
         replies = [(reply.text, reply.cut_off) for episode in self.episodes for reply in episode.replies]
         if note := blank_replies(self.name, replies):
             log.warning("%s", note)

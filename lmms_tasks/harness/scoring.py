@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +45,7 @@ def rows_of(task: "BenchmarkTask") -> dict[int, Any]:
         if is_first_rank():
             log.info("%s is not scored. To score it, run: %s", task.config.task, _finishing_command(task))
         measurement.figures = {"coverage": 0.0}
-        results = [with_items(log_entry(measurement.run, draws), ["coverage"]) for draws in records.values()]
+        results = [dict(measurement.figures) for _ in records]
     else:
         if preflight.judges_in_process(task.definition, measurement.judge) and evaluation.model_is_named:
             internals.shut_down(evaluation.lm)
@@ -114,18 +114,27 @@ def _processed(task: "BenchmarkTask", answers: list[Record], graded: dict[int, l
     """What `process_results` gives for one doc. The records that it has had graded are put into `graded`."""
     measurement, known, position = task.running, answers[0].sample, answers[0].position
 
+    calls: list[tuple[dict[str, Any], list[Record]]] = []
+
     def grade(sample: Sample, responses: Sequence[str]) -> dict[str, Any]:
         sample = replace(sample, id=known.id, target=known.target, picture=known.picture)  # A hook may change the doc.
         records = [replace(each, sample=sample) for each in _with_responses(answers, responses)]
         graded[position] = list(map(measurement.grading.graded, records))
-        return _result(task, graded[position])
+        calls.append((result := _result(task, graded[position]), graded[position]))
+        return dict(result)
 
     texts = [each.response for each in answers]
     if known.fault:
         return grade(known, texts)
     with_media = getattr(measurement.evaluation.arguments, "process_with_media", True)
     doc = (task.eval_docs if with_media else task.eval_docs_no_media)[position]
-    return dict(task.call_process_results(task.named_in(doc, grade), [texts]))
+    given = dict(task.call_process_results(task.named_in(doc, grade), [texts]))
+    # A hook that grades several variants of a response means the one whose headline it returns.
+    headline = task.definition.benchmark.headline
+    for result, records in calls:
+        if result.get(headline) == given.get(headline):
+            graded[position] = records
+    return given
 
 
 def _result(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, Any]:
@@ -154,23 +163,19 @@ def _measure(task: "BenchmarkTask", records: Sequence[Record]) -> None:
 
 
 def _row(task: "BenchmarkTask", records: Sequence[Record], result: Mapping[str, Any]) -> Any:
-    """The figures are known, so an item gives way to what the log is to show, and its aggregation to a look-up."""
-    figures, aggregations = task.running.figures, task.aggregation()
-    items = {name: value["metric"] for name, value in result.items() if is_item(value)}
-    theirs = {name: value for name, value in result.items() if name not in items}
-    metrics = {name: value for name, value in theirs.items() if name in aggregations and value is not None}
+    """The figures of our metrics are known by now, so their items give way to what the log is to show."""
+    headline, aggregations = task.definition.benchmark.headline, task.aggregation()
     verdict = ", ".join(record.grade.label or ("" if record.scored else "unscored") for record in records)
-    for name, metric in items.items():
-        if metric in figures and name in aggregations:
-            metrics[name] = verdict if metric == task.definition.benchmark.headline else ""
-            aggregations[name] = _always(figures[metric])
+    values = {}
+    for name, value in result.items():
+        if not (is_item(value) and value["metric"] == name):
+            values[name] = value
+        elif name in task.running.figures:
+            values[name] = verdict if name == headline else ""
+    metrics = {name: value for name, value in values.items() if name in aggregations and value is not None}
     # Weights & Biases looks for each name of the list in each sample.
     listed = dict.fromkeys(each["metric"] for each in task.config.metric_list if isinstance(each["metric"], str))
-    return internals.Row(metrics, {**listed, **log_entry(task.running.run, records), **theirs})
-
-
-def _always(figure: object) -> Callable[[object], object]:
-    return lambda _: figure
+    return internals.Row(metrics, {**listed, **values, **log_entry(task.running.run, records)})
 
 
 def _finishing_command(task: "BenchmarkTask") -> str:

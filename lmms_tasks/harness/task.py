@@ -3,9 +3,11 @@
 Its methods are those that lmms-eval calls. Each stage has a module: `data`, `preflight`, `asking` and `scoring`.
 """
 
+import json
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from lmms_eval.api.task import ConfigurableMessagesTask, ConfigurableTask
@@ -21,7 +23,7 @@ from lmms_tasks.episodes.environment import Episodes
 from lmms_tasks.harness import asking, data, internals, scoring
 from lmms_tasks.harness import config as configs
 from lmms_tasks.harness.conversations import with_system_instruction
-from lmms_tasks.harness.handover import LOADED, Grader, Loaded, decoded, naming
+from lmms_tasks.harness.handover import LOADED, Grader, Loaded, decoded, is_item, naming
 from lmms_tasks.harness.measurement import Measurement
 from lmms_tasks.harness.metric_list import MetricList, completed
 from lmms_tasks.harness.ranks import together
@@ -44,18 +46,20 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             configs.check_keys(stated)
             self.docs = data.docs_for(stated)
             self.definition = configs.task_in(stated, self.docs.own_data)
+            LOADED[self.definition.name] = self.definition
             self.episodes = Episodes.if_any(self.definition)
             if self.episodes:
                 configs.check_keys_for_episodes(stated)
             self._load({**completed(stated, self.definition), **self.docs.keys}, config.get("model_name"))
             self.sources = Data.of(self.definition).prepare()  # Now, while the first rank may download alone.
             self.metric_list = MetricList(self, self.definition, self.unanswered)
+        for name in self.metric_list.ours:
+            self.aggregation()[name] = partial(self._aggregate, name, self.aggregation()[name])
         self.changes = configs.changes(vars(self.config), self.lmms_eval_specific_kwargs or {})
         if self.definition.kind.family and not self.docs.are_the_benchmarks:
             self.changes["dataset_path"] = self.docs.source or str(stated["dataset_path"])
         self._describe_as(stated)
         references.trust(self.definition.reference)
-        LOADED[self.definition.name] = self.definition
 
     def _load(self, config: configs.Config, model_name: str | None) -> None:
         try:
@@ -110,13 +114,17 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         return with_system_instruction(messages, self.system_instruction)
 
     def process_results(self, doc: Doc, results: Sequence[Any]) -> Any:
-        """In a run, `apply_filters` has called the hook already. Docs that are alike and have no id take turns."""
-        if rows := self._rows.get(_key_of(self.definition.sample(doc))):
+        """In a run, `apply_filters` has called the hook already. Docs that are alike take turns."""
+        if rows := self._rows.get(self._key_of(doc)):
             return rows.popleft()
         return self.call_process_results(self.named_in(doc), results)
 
     def call_process_results(self, doc: Doc, results: Sequence[Any]) -> Any:
         return super().process_results(doc, results)
+
+    def _aggregate(self, metric: str, hook: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> Any:
+        """A run has worked out all figures at once, from the records of all ranks."""
+        return self.running.figures[metric] if items and not is_item(items[0]) else hook(items)
 
     def _as_configured(self, doc: Doc) -> tuple[str, list[Any]]:
         return self.doc_to_text(doc), list(self.doc_to_visual(doc) or ())
@@ -176,12 +184,11 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         """lmms-eval would score four docs at a time, so all are scored in this step, which comes before."""
         self._rows = {}
         for position, row in scoring.rows_of(self).items():
-            sample = self.definition.sample(self.docs_without_images[position])
-            self._rows.setdefault(_key_of(sample), deque()).append(row)
+            self._rows.setdefault(self._key_of(self.docs_without_images[position]), deque()).append(row)
 
     def apply_stock_filters(self) -> None:
         super().apply_filters()
 
-
-def _key_of(sample: Sample) -> object:
-    return sample.id or (sample.prompt, sample.target)
+    def _key_of(self, doc: Doc) -> str:
+        """lmms-eval does not say which doc it hands over. Its picture may be there or not."""
+        return json.dumps([doc.get(name) for name in self.docs_without_images.column_names], default=lambda _: None)

@@ -17,7 +17,9 @@ from tests.support.samples import csvqa_data, csvqa_row, number_in, read_jsonl
 
 OURS = lmms_tasks.include_path()
 HOOKS = """
+import json
 import lmms_tasks
+from lmms_tasks.tasks.csvqa import utils
 
 def odd(docs):
     return docs.filter(lambda doc: int(doc["id"][-1]) % 2)
@@ -36,6 +38,19 @@ def target(doc, chosen=None):
 
 def broken(doc, lmms_eval_specific_kwargs=None):
     raise ValueError("no such column")
+
+def rebuilt_text(doc):
+    return utils.doc_to_text({name: value for name, value in doc.items() if name != "lmms_task"})
+
+def copied_doc(doc, results):
+    return utils.process_results(json.loads(json.dumps(doc, default=str)), results)
+
+def twice(doc, results):
+    strict, lenient = (utils.process_results(doc, each) for each in (results, [r"\\boxed{C}"]))
+    return {**strict, "lenient": lenient["accuracy"], "wrong": strict["accuracy"]}
+
+def the_rest(items):
+    return 100 - lmms_tasks.aggregate(items)
 
 def doubled(items):
     return 2 * lmms_tasks.aggregate(items)
@@ -56,6 +71,11 @@ DERIVED = {
     "own_results": (
         "process_results: !function hooks.with_length\n"
         "metric_list: [{metric: accuracy}, {metric: length, aggregation: mean, higher_is_better: false}]",
+        75,
+    ),
+    "graded_twice": (
+        "process_results: !function hooks.twice\n"
+        "metric_list: [{metric: accuracy}, {metric: lenient}, {metric: wrong, aggregation: !function hooks.the_rest }]",
         75,
     ),
     "own_filter": ("filter_list: [{name: none, filter: [{function: regex, regex_pattern: 'Draft: (.)'}]}]", 0),
@@ -95,6 +115,7 @@ def test_each_key_has_its_effect(exam, lmms_eval, serve, cli, tmp_path):
     expected = {name: accuracy for name, (_, accuracy) in DERIVED.items()}
     assert {name: figures["accuracy"] for name, figures in outcome.results.items()} == expected
     assert outcome.results["own_results"] == {"accuracy": 75, "length": 19, "coverage": 1}
+    assert outcome.results["graded_twice"] == {"accuracy": 75, "lenient": 100, "wrong": 25, "coverage": 1}
     assert outcome.stored["results"]["renamed"]["alias"] == "Renamed"
 
     def count(holds):
@@ -140,6 +161,8 @@ def test_each_key_is_honoured_or_refused_by_name(key):
         ("doc_to_text: !function lmms_tasks.harness.visuals.gone", "copy that anew"),
         ("class: !function lmms_tasks.harness.EpisodeTask", "No task needs a key `class` of ours, so remove any"),
         ("class: !function lmms_eval.api.task.ConfigurableTask", "cannot honour class"),
+        ("doc_to_text: !function hooks.rebuilt_text", "our hooks need the `lmms_task` of the doc"),
+        ("process_results: !function hooks.copied_doc", "our hooks need the `lmms_task` of the doc"),
         ("variant: {language: zh}", "cannot honour variant"),
         ("metric_list: [{metric: accuracy, aggregation: !function hooks.doubled }]", "gets a number for each sample"),
     ],

@@ -134,9 +134,20 @@ def test_a_turn_that_fails_leaves_its_sample_unscored_and_its_replies_kept(
 
 
 def test_a_reply_that_never_comes_ends_the_game_with_its_turns_so_far(follow, serve):
-    outcome = follow("guess", serve(lambda call: error(400) if len(call.messages) > 4 else in_steps_of_25(call))).wait()
+    outcome = follow(
+        "guess",
+        serve(lambda call: error(400, message="Half: \ud83d") if len(call.messages) > 4 else in_steps_of_25(call)),
+    ).wait()
     failed = outcome.samples("guess")["g3"]
     assert (failed["reason"], [turn["reply"] for turn in failed["turns"]]) == ("generation_failed", ["50", "25"])
+
+
+@pytest.mark.parametrize(("padding", "reason"), [("", "generation_failed"), ("Hmm. " * 9, None)])
+def test_a_full_context_ends_the_game_and_counts_against_whoever_filled_it(padding, reason, follow, serve):
+    too_long = error(400, 400, "Input length exceeds model's maximum context length (64).")
+    model = serve(lambda call: too_long if len(call.messages) > 4 else f"{padding}{in_steps_of_25(call)}")
+    sample = follow("guess", model).wait().samples("guess")["g3"]
+    assert (sample["reason"], len(model.calls), all(turn["reply"] for turn in sample["turns"])) == (reason, 7, True)
 
 
 def test_a_simple_back_end_gets_the_game_as_one_text(follow, serve):

@@ -14,6 +14,7 @@ import pytest
 from lmms_eval.tasks import TaskManager
 
 import lmms_tasks
+from lmms_tasks.core import references
 from tests.support.everything import TASKS
 from tests.support.figures import same_figures
 from tests.support.samples import csvqa_row, read_jsonl
@@ -136,7 +137,7 @@ def test_an_edit_of_a_copys_code_is_marked_wherever_runs_meet(everything, lmms_e
         return lmms_eval("csvqa_en", everything.model, "--include_path", folder)
 
     before = run()
-    (folder / "notes.py").write_text("# Nothing names this file.")
+    (folder / "sample.py").write_text("# Nothing imports this file.")
     again = run()
     (folder / "utils.py").write_text((folder / "utils.py").read_text().replace("scale = 100", "scale = 100.0 + 0"))
     after = run()
@@ -144,3 +145,14 @@ def test_an_edit_of_a_copys_code_is_marked_wherever_runs_meet(everything, lmms_e
     assert "code differs" in cli("compare", before.folder, after.folder).stderr
     assert ["it has its own code" in each.output for each in (before, after)] == [False, True]
     assert "code differs" in cli("score", before.folder).stderr
+
+
+def test_the_hash_of_the_code_follows_its_imports(tmp_path):
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/_strict.py").write_text("LIMIT = 1")
+    imports = "from lmms_tasks.tasks.csvqa.utils import Csvqa\nfrom .rules._strict import LIMIT\n"
+    (tmp_path / "mine.py").write_text(f"{imports}class Mine(Csvqa):\n    def limit(self): return LIMIT")
+    kind = references.load_beside(tmp_path, "mine.Mine")
+    before = references.code_of(kind)
+    (tmp_path / "rules/_strict.py").write_text("LIMIT = 2")
+    assert references.code_of(kind) != before

@@ -7,6 +7,7 @@ import sys
 import tarfile
 import threading
 import time
+from unittest import mock
 
 import lmms_tasks
 from scripts.benchmarks.common import Targets, workspace
@@ -76,7 +77,8 @@ class Release:
             assert midway.wait(300)
             process.kill()
         model.script, model.calls = tested_model, []
-        resumed = self.runs(task, model, output=place / "out").results
+        with mock.patch.dict(os.environ, LMMS_TASKS_RESUME="1"):  # No earlier release noted which model it was.
+            resumed = self.runs(task, model, output=place / "out").results
         is_right = has_all(resumed, {task: self.figures[task]})
         self.check(
             f"killed halfway, {task} resumes with {len(model.calls)} of {requests} requests",
@@ -85,9 +87,11 @@ class Release:
 
 
 def check_the_first(release, world):
-    release.check_a_whole_run(lambda: len(world.judge.calls) + turns(world))
+    with mock.patch.dict(os.environ, LMMS_TASKS_RESUME="1"):
+        release.check_a_whole_run(lambda: len(world.judge.calls) + turns(world))
     played = turns(world)
-    release.runs("itercad_edit", world.model)
+    with mock.patch.dict(os.environ, LMMS_TASKS_RESUME="1"):
+        release.runs("itercad_edit", world.model)
     release.check("once finished with, its turns are not reused", turns(world) == 2 * played)
     os.environ["ITERCAD_RUN"] = "mine"
     release.check_a_kill("itercad_edit", played)

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from PIL import Image
 
+from judges.client.identity import Identity
 from judges.client.store import fingerprint
 from judges.images import BadImage, data_url, encode, from_data_url
 from judges.messages import RawImage, user
@@ -110,6 +111,9 @@ class Backend(Protocol):
 
     def check(self, request: Request) -> Checked:
         """Raise `Unscored` unless the model can answer such a request."""
+
+    def identify(self, model: str) -> Identity:
+        """What can be told of the model at no cost."""
 
     def lists(self, model: str) -> bool:
         """Whether the server says that it has this model of OpenAI's, and not another under that name."""

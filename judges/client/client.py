@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from judges.client.acquaintance import Acquaintance
 from judges.client.backends.local import PREFIX as LOCAL_PREFIX
 from judges.client.backends.local import LocalBackend
 from judges.client.chat import Backend, Checked, Completion, Request, probe_question, text_only, uploadable
 from judges.client.endpoint import Endpoint
 from judges.client.gate import Gate, call_alone
+from judges.client.identity import Identity
 from judges.client.models import Price, Retired, is_another_model, is_snapshot, list_price, retirement, successor
 from judges.client.naming import naming
 from judges.client.store import Store
@@ -72,10 +74,28 @@ class Client:
         self._introduced: set[str] = set()
         self._served_as: dict[str, str] = {}
         self._listed: dict[str, bool] = {}
-        self._lock = threading.Lock()
+        self._acquaintances: dict[str, Acquaintance] = {}
+        self._lock, self._meeting = threading.Lock(), threading.Lock()
 
     def address(self, model: str) -> str:
         return "this process" if is_local(model) else self.options.endpoint.address
+
+    def identity(self, model: str) -> Identity:
+        """Who the judge of this name is. A server that cannot be reached is taken to have the one that it last had."""
+        return self._acquaintance(model).identity
+
+    def cache_key(self, request: Request) -> str:
+        return self._acquaintance(request.model).key(request.key)
+
+    def _acquaintance(self, model: str, *, ask: bool = True) -> Acquaintance:
+        with self._meeting:
+            if (known := self._acquaintances.get(model)) is None:
+                known = self._acquaintances[model] = Acquaintance(self.store, self.address(model), model)
+            if ask and not known.is_asked:
+                known.is_asked = True
+                if (identity := self.backend(model).identify(model)).source:
+                    known.meet(identity)
+            return known
 
     def price(self, model: str) -> Price | None:
         return Price(0, 0) if is_local(model) else self.options.price or list_price(model)
@@ -158,9 +178,14 @@ class Client:
                     raise Retired(problem, model, named) from None
                 raise SetupError(problem) from None
             checked = Checked()
+        if checked.served_as:
+            listed = backend.identify(model)
+            known = self._acquaintance(model, ask=False)
+            known.is_asked = True
+            known.meet(listed if listed.source else Identity.of_snapshot(model, checked.served_as))
         self._served_as[model] = checked.served_as or model
         if first and (notice := retirement(model, self.options.endpoint.is_azure, checked.shutdown_date)):
-            log.warning("%s", notice)
+            log.info("%s", notice)
         if first and (error := self.store.check_writable()):
             log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
 
@@ -197,13 +222,16 @@ class Rehearsal(Client):
         super().__init__(client.options)
         self.may_search = may_search
         """A batch job defers the judge's calls alone; an estimate spends nothing at all."""
-        self.store = client.store
+        self.store, self._acquaintances, self._meeting = client.store, client._acquaintances, client._meeting
         self.answers: dict[str, Completion | Unscored] = {}
         self.wanted: dict[str, Request] = {}
         self._note = note or (lambda request: self.wanted.setdefault(request.key, request))
 
     def preflight(self, model: str, *, images: bool, probe: Question[Any] | None = None) -> None:
         """There is nothing to check."""
+
+    def _acquaintance(self, model: str, *, ask: bool = True) -> Acquaintance:
+        return super()._acquaintance(model, ask=False)
 
     def is_proven(self, model: str) -> bool:
         """No server is asked, so none can answer in the model's place."""

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from judges.client.chat import Completion, Request, probe_question
 from judges.client.client import Client, Rehearsal
-from judges.client.store import fingerprint
+from judges.client.identity import Identity
 from judges.client.usage import estimate_tokens
 from judges.messages import user
 from judges.outcomes import Reason, TooLong, Unscored, Verdict
@@ -62,7 +62,7 @@ class Judge:
         """The judge's verdict, or `Unscored` with the reason why there is none."""
         question = as_published(question, self.prompts)
         request = self.client.request(self.model, question)
-        key = fingerprint(self.client.address(self.model), request.key)
+        key = self.client.cache_key(request)
         outcome = self.client.flights.run(key, lambda: self._answer_once(key, request, question))
         text = "\n".join(outcome.replies)
         failure = outcome.failure
@@ -83,6 +83,8 @@ class Judge:
         """The raw text is stored, not its reading, so that a better parser costs nothing."""
         if (stored := self.client.store.get(key)) is None:
             return None
+        if self._is_of_another_snapshot(stored["model"]):
+            return None
         if not (stored.get("whole") or question.may_be_cut_off) and _looks_cut_off(stored["replies"][-1], request):
             return None
         try:
@@ -93,6 +95,11 @@ class Judge:
             return None
         self.client.ledger.count("hits")
         return _Outcome(stored["model"], stored["replies"], value)
+
+    def _is_of_another_snapshot(self, replied_as: str) -> bool:
+        """A reply that was stored before its judge's identity was noted has only this to tell."""
+        now = self.client.identity(self.model)
+        return now.is_a_snapshot and now.differs_from(Identity.of_snapshot(self.model, replied_as))
 
     def _ask_model(self, key: str, request: Request, question: Question[T]) -> "_Outcome":
         outcome = _Outcome(self.model, [])

@@ -7,6 +7,7 @@ Beside the run's `judge` and `prompts` it has these keys:
   is a user's edit of ours.
 - `versions`: of `lmms-eval` and `lmms-tasks` as it ran, and ours that it was later `scored with`.
 - `prompt_overrides`, which are not in our wording; the user's `prompt_folder`; and `judge_settings`.
+- `judge_weights`: the name and a hash of what the judge's server had loaded, where it says so.
 - `official`: the value of `LMMS_TASKS_OFFICIAL` that it ran or was last scored under.
 - `official_prompts`, and `wording`, which is `official` if that holds for all that have an official counterpart.
 - `samples`: a fingerprint of the questions and their references; `data_size`: their number before any `--limit`.
@@ -27,6 +28,7 @@ from pathlib import Path
 from typing import Any
 
 from judges import Judge
+from judges.client import Identity
 from lmms_tasks.core import settings
 from lmms_tasks.core.judge import restrictions
 from lmms_tasks.core.records import Run
@@ -37,6 +39,7 @@ _COMPARED = (
     "options",
     "sources",
     "judge_settings",
+    "judge_weights",
     "generation",
     "sent_instead",
     "system_instruction",
@@ -77,6 +80,10 @@ def with_judge(run: Run, task: Task, judge: Judge) -> Run:
         "judge_settings": {name: value for name, value in chosen.items() if value},
         "min_coverage": settings.MIN_COVERAGE.get(),
     }
+    protocol.pop("judge_weights", None)
+    identity = judge.client.identity(judge.model) if judge.model else Identity()
+    if identity.source and not identity.is_a_snapshot:  # Each verdict names its snapshot itself.
+        protocol["judge_weights"] = f"{Path(identity.source).name} ({identity.key[:8]})"
     return replace(run, judge=judge.model, restrictions=restrictions(task.benchmark, judge), protocol=protocol)
 
 

@@ -80,6 +80,8 @@ def _of_the_requests(run: Run, task: Task, origin: str) -> Iterator[str]:
         yield "the answers are from a table (prompt and generation not known)"
     if protocol.get("system_instruction"):
         yield "it has a system instruction"
+    if "roles" in protocol.get("sent_instead", ()):
+        yield "its back end took each conversation as one text"
     if "generation" not in protocol:
         return
     theirs = _arguments(catalog.task_config(origin)["generation_kwargs"], task.benchmark.official_extra_body)

@@ -172,11 +172,10 @@ TRUST = optional(
     "LMMS_TASKS_TRUST", existing_path, "A folder of your own benchmarks, whose code may run when a log names it."
 )
 RUN = optional("LMMS_TASKS_RUN", str, "Names a run. Its answers are kept, and reused by every run of that name.")
-RESUME = Setting(
+RESUME = optional(
     "LMMS_TASKS_RESUME",
     flag,
-    False,
-    "1 fills the gaps of the last run at this `--output_path`. The model must be the same.",
+    "1 uses the answers stored for this `--output_path`: you vouch that the model is the same. 0 asks afresh.",
 )
 MIN_COVERAGE = Setting(
     "LMMS_TASKS_MIN_COVERAGE", number(0, 1), 0.9, "Below this share of scored samples, a task's metrics are NaN."

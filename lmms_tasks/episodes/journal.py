@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ class Reply:
     tokens: Mapping[str, int] = field(default_factory=dict)
     sent_instead: Mapping[str, object] = field(default_factory=dict)
     """By parameter, what the model got where its back end or server would not take ours. None is nothing."""
+    model: str = ""
+    """What the server called the model."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Journal:
         """`player` is all that determines the model's replies, apart from the conversation."""
         self.was_there, self.earlier = folder.exists(), earlier
         self._store = Store(folder)
+        self.on_first_reply: Callable[[Reply], object] | None = None
         self._player = fingerprint(FORMAT_VERSION, player)
 
     def first_key(self, identity: object, attempt: int) -> str:
@@ -64,6 +67,9 @@ class Journal:
         return None if entry is None else Reply(**upgraded_reply(entry))
 
     def write_reply(self, key: str, reply: Reply) -> None:
+        if call := self.on_first_reply:
+            call(reply)
+            self.on_first_reply = None
         self._store.put(key, asdict(reply))
 
     def read_turn(self, key: str, reply: str) -> Turn | None:

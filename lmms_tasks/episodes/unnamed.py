@@ -1,6 +1,5 @@
 """The journals of runs without a name, and whether each run was cut off or has ended."""
 
-import os
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -37,6 +36,10 @@ class Unnamed:
             return "gaps"
         return state or "under way"
 
+    @property
+    def has_answers(self) -> bool:
+        return bool(self.token) and any((self.folder / str(self.token)).glob("??/*.json"))
+
     def begin(self, token: str) -> Path:
         """The folder of the run's journal. Any other run's is removed."""
         if (earlier := self.token) != token:
@@ -52,10 +55,6 @@ class Unnamed:
     def remove(self) -> None:
         self._store.put(_TOKEN, None)  # First, as removing many files can be cut off.
         shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def new_token() -> str:
-    return os.urandom(8).hex()
 
 
 def note_beside(answers: Path, journals: Iterable[Unnamed]) -> None:

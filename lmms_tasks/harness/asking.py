@@ -100,14 +100,15 @@ def _account(task: Questions) -> None:
     )
     reused, total, changes, failures, taken_over = zip(*gathered([share]), strict=True)
     measurement.sent_instead = {name: value for each in changes for name, value in each.items()}
+    measurement.sent_instead |= {"roles": None} if task.is_flattened else {}
     measurement.replies_reused = sum(reused)
     measurement.note_gaps(failure for some in failures for failure in some)
     if sum(reused) and is_first_rank():
         source = task.resumption.source(any(taken_over))
-        log.warning("%s: %d of %d replies came from %s.", task.name, sum(reused), sum(total), source)
+        log.info("%s: %d of %d replies came from %s.", task.name, sum(reused), sum(total), source)
     if measurement.sent_instead and is_first_rank():
         said = (f"no {key}" if value is None else f"{key}={value}" for key, value in measurement.sent_instead.items())
-        log.warning(
+        log.info(
             "%s: the back end or its server changed the requests, which had %s. The protocol records it.",
             task.name,
             ", ".join(said),

@@ -60,7 +60,7 @@ def docs_for(config: Config) -> Docs:
     except SetupError as error:
         if not config.get("process_docs"):
             raise
-        log.warning("%s So process_docs gets the data as lmms-eval loads it.", error)
+        log.info("%s So process_docs gets the data as lmms-eval loads it.", error)
         return Docs(keys)
 
 

@@ -25,6 +25,8 @@ from lmms_tasks.harness.stopping import stopping_the_run
 if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
 
+_SWITCHES_OF_THINKING = ("extra_body", "chat_template_kwargs", "enable_thinking")
+
 log = logging.getLogger(__name__)
 
 
@@ -47,6 +49,8 @@ def start(task: "BenchmarkTask", evaluation: Evaluation) -> Measurement:
     judge = _judge(definition, evaluation)
     is_graded_as_it_came = task.changes.keys().isdisjoint(("process_results", "filter_list", "auto_strip_thinking"))
     grades_early = is_graded_as_it_came and not (evaluation.judges_later or judges_in_process(definition, judge))
+    _add_the_official_extra_body(task, evaluation)
+    task.resumption = None
     task.measurement = Measurement(definition, evaluation, judge, heading, task.config, grades_early)
     evaluation.tasks.append(task)
     return task.measurement
@@ -84,6 +88,14 @@ def _warn_of_what_has_no_effect(task: "BenchmarkTask", evaluation: Evaluation) -
         )
     if internals.is_vllm(evaluation.lm) and "max_new_tokens" in evaluation.model_args:
         log.warning("%s keeps its own token limit. To change it, use --gen_kwargs max_new_tokens=.", name)
+
+
+def _add_the_official_extra_body(task: "BenchmarkTask", evaluation: Evaluation) -> None:
+    """Among the generation arguments, so that it is left out for a server that refuses it. The user's own wins."""
+    definition, generation = task.definition, task.config.generation_kwargs
+    is_chosen = definition.options[EXTRA_BODY] is not None or not generation.keys().isdisjoint(_SWITCHES_OF_THINKING)
+    if definition.official and definition.benchmark.official_extra_body and is_served(evaluation.lm) and not is_chosen:
+        generation["extra_body"] = dict(definition.benchmark.official_extra_body)
 
 
 def _heading(task: "BenchmarkTask", evaluation: Evaluation, tools: str | None) -> Run:

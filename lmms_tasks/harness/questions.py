@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from lmms_eval.api.instance import GenerationResult, TokenCounts
 
 from judges import Reason, Unscored
-from lmms_tasks.core import settings
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.run_warnings import blank_replies
@@ -23,15 +22,12 @@ from lmms_tasks.harness import internals, scoring
 from lmms_tasks.harness.backends import takes_each_alone
 from lmms_tasks.harness.conversations import Chat
 from lmms_tasks.harness.identities import identity_of
-from lmms_tasks.harness.resuming import Resumption
-from lmms_tasks.harness.served import is_served
 
 if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
 
 NEXT_TURNS_AT_ONCE = 16
 """A `next_turn` may wait for a tool."""
-_SWITCHES_OF_THINKING = ("extra_body", "chat_template_kwargs", "enable_thinking")
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +38,7 @@ class Questions(ABC):
     episodes: Sequence[Episode]
     steps_at_once = 1
 
-    def __init__(self, task: "BenchmarkTask", lm: Any, requests: Sequence[Any], run_name: str | None = None) -> None:
+    def __init__(self, task: "BenchmarkTask", lm: Any, requests: Sequence[Any]) -> None:
         self.task, self.name, self._lm = task, task.definition.name, lm
         self.measurement = task.running
         self.extra_body: dict[str, Any] | None = task.definition.options[EXTRA_BODY]
@@ -50,13 +46,9 @@ class Questions(ABC):
         self._requests = {request.doc_id: request for request in requests if not internals.is_padding(request)}
         self._tokens: dict[tuple[int, int], Any] = {}
         self._given: Counter[int] = Counter()
-        if self.has_turns and lm.is_simple:
-            log.warning("This back end takes no roles, so each conversation goes to it as one text. Prefer a chat one.")
-        self._add_the_official_extra_body()
-        name = run_name or settings.RUN.get()
-        self.resumption = Resumption(
-            self.measurement.evaluation, lm, task.config, self._requests, name, self.extra_body
-        )
+        self.is_flattened = self.has_turns and lm.is_simple
+        """Whether each conversation goes as one text, since the back end takes no roles."""
+        self.resumption = task.resumption or task.resume()
 
     @abstractmethod
     def keep(self, episode: Episode) -> None:
@@ -76,13 +68,6 @@ class Questions(ABC):
     def _answered(self, record: Record) -> None:
         self.measurement.answers.setdefault(record.position, {})[record.draw] = record
         scoring.begin(self.task, record)
-
-    def _add_the_official_extra_body(self) -> None:
-        """Among the generation arguments, so that it is left out for a server that refuses it. The user's own wins."""
-        task, generation = self.task.definition, self.task.config.generation_kwargs
-        is_chosen = self.extra_body is not None or not generation.keys().isdisjoint(_SWITCHES_OF_THINKING)
-        if task.official and task.benchmark.official_extra_body and is_served(self._lm) and not is_chosen:
-            generation["extra_body"] = dict(task.benchmark.official_extra_body)
 
 
 class Dialogues(Questions):
@@ -146,7 +131,7 @@ class Attempts(Questions):
 
     def __init__(self, task: "BenchmarkTask", lm: Any, requests: Sequence[Any]) -> None:
         episodes = Episodes.of(task.definition)
-        super().__init__(task, lm, requests, episodes.run_name.get())
+        super().__init__(task, lm, requests)
         samples = [
             replace(task.unanswered[position].sample, prompt=task.doc_to_text(task.eval_docs[position]))
             for position in self._requests

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -20,7 +20,15 @@ from openai.types.chat import ChatCompletion
 from PIL.PngImagePlugin import PngImageFile
 
 from judges import Reason, Unscored
-from judges.client import Parameters, Transient, in_background, read_completion, read_error
+from judges.client import (
+    Identity,
+    Parameters,
+    Transient,
+    in_background,
+    read_completion,
+    read_error,
+    require_whole_prompt,
+)
 from judges.images import flatten
 from judges.outcomes import TooLong
 from lmms_tasks.core.grading import generation_failure
@@ -33,7 +41,7 @@ from lmms_tasks.harness.watching import Arguments, sent_instead
 
 T = TypeVar("T")
 
-LEAST_TIMEOUT, PROBE_TIMEOUT, LONGEST_WAIT = 600, 120, 60
+LEAST_TIMEOUT, PROBE_TIMEOUT, LISTING_TIMEOUT, LONGEST_WAIT = 600, 120, 20, 60
 SLOWEST_TOKENS_A_SECOND = 10
 _FORWARDED = ("top_p", "seed", "presence_penalty", "frequency_penalty", "n")
 _NOT_AS_THEY_ARE = ("max_new_tokens", "temperature", "do_sample", "num_beams", "until", "extra_body")
@@ -70,6 +78,26 @@ def address_of(lm: Any) -> str | None:
     return str(lm.client.base_url) if is_served(lm) and hasattr(lm.client, "base_url") else None
 
 
+def listed_identity(lm: Any) -> Identity:
+    """What the server's list of models says of the tested one."""
+    if client := _plain_client(lm):
+        with suppress(openai.OpenAIError, ValueError):
+            return Identity.of_listing(client.get("/models", cast_to=object), lm.model_version)
+    return Identity()
+
+
+def replied_as(lm: Any) -> str:
+    """What the server calls the model in a reply. Empty if none came."""
+    reply = Served(lm, "probe", {}, None).reply([PROBE])[0]
+    return reply.model if isinstance(reply, Reply) else ""
+
+
+def _plain_client(lm: Any) -> openai.OpenAI | None:
+    """The async back end starts an event loop for each call, and its client's connections die with the first."""
+    client = openai.OpenAI(api_key=lm.client.api_key, base_url=lm.client.base_url) if _is_async(lm) else lm.client
+    return client.with_options(max_retries=0, timeout=LISTING_TIMEOUT) if isinstance(client, openai.OpenAI) else None
+
+
 def newly_sent(lm: Any, generation: Arguments) -> dict[str, Any]:
     """The generation arguments that reach a server only because we add them."""
     forwarded = () if _is_async(lm) or getattr(lm, "is_simple", False) else _FORWARDED
@@ -103,10 +131,7 @@ class Served(Batched):
         self._parameters = Parameters(self._extra_body)
         self._is_async = _is_async(lm)
         self._was_reached = False
-        # The async back end starts an event loop for each call, and its client's connections die with the first.
-        client = openai.OpenAI(api_key=lm.client.api_key, base_url=lm.client.base_url) if self._is_async else lm.client
-        # The back end and we try again, which is enough.
-        self._client = client.with_options(max_retries=0) if isinstance(client, openai.OpenAI) else client
+        self._client = _plain_client(lm) or lm.client  # The back end and we try again, so the client need not.
         self._limit = AdaptiveLimit(lm, max(1, int(lm.num_cpus if self._is_async else lm.num_concurrent)))
         self._building = threading.Semaphore(REQUESTS_BUILT_AT_ONCE)
         self.calls_at_once, self.batch_size = self._limit.most, 1
@@ -143,7 +168,7 @@ class Served(Batched):
             return [replace(ending, text=f" {ending.text}") if generation_failure(ending.text) else reply]
         cut_off = reply.cut_off if ending.cut_off is None else ending.cut_off
         text = reply.text if ending.text.strip() else ending.text
-        return [replace(reply, text=text, cut_off=cut_off, sent_instead=ending.sent_instead)]
+        return [replace(reply, text=text, cut_off=cut_off, sent_instead=ending.sent_instead, model=ending.model)]
 
     def _create(
         self,
@@ -158,6 +183,7 @@ class Served(Batched):
         try:
             body, sent = self._send(wanted, timeout)
             text, cut_off = _read(body)
+            require_whole_prompt(body, sent["messages"])
         except Unscored as trouble:
             endings.append(failure := self._failure(trouble))
             if isinstance(trouble, Transient) and self._was_reached and not trouble.timed_out:
@@ -168,7 +194,7 @@ class Served(Batched):
         # The back end itself drops `temperature` for a reasoning model, and no server has beams.
         asked = {name: generation.get(name) for name in ("temperature", "do_sample", "num_beams")}
         dropped = sent_instead(asked, {"temperature": sent.get("temperature")})
-        endings.append(Reply(text, cut_off, sent_instead=changed | dropped))
+        endings.append(Reply(text, cut_off, sent_instead=changed | dropped, model=str(body.get("model") or "")))
         choice, shown = body["choices"][0], text if text.strip() else _NOT_BLANK
         choices = [{**choice, "message": {**(choice.get("message") or {}), "content": shown}}]
         return ChatCompletion.model_construct(**{**body, "choices": choices})

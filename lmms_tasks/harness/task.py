@@ -14,9 +14,10 @@ from lmms_eval.api.task import ConfigurableMessagesTask, ConfigurableTask
 
 from judges import SetupError
 from judges.images import MAX_UPLOAD_BYTES
-from lmms_tasks.core import layout, references
+from lmms_tasks.core import layout, references, settings
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.messages import show_messages
+from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import FAULT, Sample
 from lmms_tasks.episodes.environment import Episodes
@@ -27,6 +28,7 @@ from lmms_tasks.harness.handover import LOADED, Grader, Loaded, decoded, is_item
 from lmms_tasks.harness.measurement import Measurement
 from lmms_tasks.harness.metric_list import MetricList, completed
 from lmms_tasks.harness.ranks import together
+from lmms_tasks.harness.resuming import Resumption
 from lmms_tasks.harness.stopping import stopping_the_run
 
 
@@ -38,6 +40,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         show_messages()
         self.measurement: Measurement | None = None
         """What a run knows of the task, from its preflight on."""
+        self.resumption: Resumption | None = None
         self.system_instruction: str | None = None
         self._rows: dict[object, deque[Any]] = {}
         self._next_images: dict[str, Any] = {}
@@ -169,6 +172,17 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self.system_instruction = options.get("system_instruction")
         # Cached requests would be keyed by the task's name alone, and outlive a change of data.
         super().build_all_requests(**{**options, "cache_requests": False})
+        if self.measurement and not self.measurement.answers:
+            self.resume()  # Now, as it may stop the run, and no task has sent a request yet.
+
+    @stopping_the_run()
+    def resume(self) -> Resumption:
+        """Find the task's journal. Every rank must call this."""
+        places = [request.doc_id for request in self.instances if not internals.is_padding(request)]
+        name = (self.episodes and self.episodes.run_name.get()) or settings.RUN.get()
+        body = self.definition.options[EXTRA_BODY]
+        self.resumption = Resumption(self.running.evaluation, self.config, places, name, body)
+        return self.resumption
 
     def construct_requests(self, doc_id: int, ctx: str, **options: Any) -> Any:
         """A request that `asking.answers` answers. It knows how to make the stock one, for either kind of back end."""

@@ -3,13 +3,14 @@
 import logging
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from judges import Client, Judge, Reason, SetupError
-from judges.client import Rehearsal, Transient
+from judges.client import Identity, Rehearsal, Transient, is_openai_model
 from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import task_of
 from lmms_tasks.core.checks import check_settings, checked_judge
@@ -148,15 +149,26 @@ class Scoring:
         return self.task.judge(client, self._judge_model, "" if self.run.official else self.run.judge)
 
     def begin(self, client: Client, check_with: Client) -> None:
-        """The first `advance`. The judge is not even looked for if the cache has every reply."""
-        ungraded = self.run
+        """The first `advance`. The judge need not be there if the cache has every reply."""
+        ungraded, identities = self.run, self._identify(check_with)
         self.advance(Rehearsal(client, note=lambda _: None))
         if not self.pending:
             return
         judge = checked_judge(self.task, self.judge(check_with), tested=ungraded.model, named=bool(self._judge_model))
-        if judge.model != self.run.judge and not self._has_its_figures:
+        is_another = judge.model == self.run.judge and self._identify(check_with) != identities
+        if is_another or (judge.model != self.run.judge and not self._has_its_figures):
             self.run, self._judge_model = ungraded, judge.model  # The successor judges all: one figure has one judge.
         self.advance(client)
+
+    def _identify(self, client: Client) -> list[Identity]:
+        """Who the judges are now. Only a reply tells which snapshot is behind a name that is not the provider's own."""
+        judge = self.judge(client)
+        models = self.task.benchmark.judge_models(judge)
+        for model in models:
+            if client.identity(model).is_a_snapshot and not is_openai_model(model):
+                with suppress(SetupError):
+                    judge.with_model(model).preflight()
+        return list(map(client.identity, models))
 
     @property
     def _has_its_figures(self) -> bool:

@@ -73,7 +73,7 @@ class Trials:
         moments, right, left, twice = random.Random(int(how)), 0, 0, []
         while len(twice) < count:
             self.begin()
-            running = self.run.start(ALL, self.world.model)
+            running = self.run.start(ALL, self.world.model.has_loaded())
             running.process.join(moments.uniform(0, self.seconds))
             try:
                 family = psutil.Process(running.process.pid).children(recursive=True)

@@ -47,6 +47,7 @@ class Trials:
         """Whether the rerun is right, and how many requests were made twice."""
         moment, due = dice.randint(1, self.requests), threading.Event()
         self.begin(lambda call: (len(self.world.model.calls) >= moment and due.set()) or tested_model(call))
+        self.world.model.has_loaded()
         running = self.run.start(*self.command)
         assert due.wait(120)
         time.sleep(dice.uniform(0, DELAY))

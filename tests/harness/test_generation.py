@@ -39,7 +39,7 @@ def test_a_killed_run_resumes_on_other_ranks_and_is_then_forgotten(exam, lmms_ev
             release.wait(120)
         return by_number(call)
 
-    model = serve(stall_at_the_16th)
+    model = serve(stall_at_the_16th).has_loaded()
     command = "csvqa_en", f"{arguments_of(model)},num_concurrent=1", "--repeats", 2
     running = lmms_eval.start(*command)
     assert stuck.wait(120)
@@ -47,7 +47,7 @@ def test_a_killed_run_resumes_on_other_ranks_and_is_then_forgotten(exam, lmms_ev
     release.set()
     resumed = on_two_ranks(lmms_eval, *command, output=running.output)
     assert (resumed.results["csvqa_en"]["accuracy"], len(model.calls)) == (pytest.approx(200 / 3), 25)
-    assert "15 of 24 replies came from an unfinished run" in resumed.output
+    assert "15 of 24 replies came from the last run, which had the same model" in resumed.output
     assert not [*tmp_path.glob("home/runs/unfinished/*"), *tmp_path.glob("home/answers/*")]
 
 

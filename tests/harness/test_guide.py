@@ -79,9 +79,9 @@ def test_a_game_of_several_turns_survives_a_kill_and_has_one_figure(follow, serv
             released.wait(120)
         return in_steps_of_25(call)
 
-    running = follow("guess", model := serve(stalling_in_the_fifth_turn))
+    running = follow("guess", model := serve(stalling_in_the_fifth_turn).has_loaded(name="my-model"))
     assert stuck.wait(120), running.kill().output
-    while len(list(tmp_path.glob("home/runs/unfinished/*/*/*/*.json"))) < 2 + 2 + 4:
+    while len(list(tmp_path.glob("home/runs/unfinished/*/*/??/*.json"))) < 2 + 2 + 4:
         assert running.process.is_alive()
     running.kill()
     released.set()
@@ -152,7 +152,7 @@ def test_a_full_context_ends_the_game_and_counts_against_whoever_filled_it(paddi
 
 def test_a_simple_back_end_gets_the_game_as_one_text(follow, serve):
     outcome = follow("guess", model := serve(in_steps_of_25), "--force_simple").wait()
-    assert outcome.results["guess"]["found"] == 2 / 3
+    assert (outcome.results["guess"]["found"], "had no roles" in outcome.output) == (2 / 3, True)
     assert "User:\nGuess my number, from 1 to 100.\n\nAssistant:\n50\n\nUser:\nLower." in [
         call.text for call in model.calls
     ]

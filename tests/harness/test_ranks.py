@@ -69,7 +69,7 @@ def train(rank, port):
         raise OSError("The disk is gone.")
 
     places = [(0, ConfigurableTask, "__init__"), (1, ConfigurableTask, "build_all_requests")]
-    places += [(0, questions, "Resumption"), (1, ConfigurableTask, "apply_filters")]
+    places += [(0, questions, "Dialogue"), (1, ConfigurableTask, "apply_filters")]
     for failing, owner, name in places:
         with pytest.MonkeyPatch.context() as patch:
             if rank == failing:

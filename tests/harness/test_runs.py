@@ -89,7 +89,7 @@ def test_a_killed_run_loses_neither_answers_nor_judgements(
         return verdict(call)
 
     judge = serve_judge(stall_at_the_21st)
-    model = serve(lambda call: "Mine.")
+    model = serve(lambda call: "Mine.").has_loaded()
     without_output = "--model", "openai", "--model_args", arguments_of(model), "--tasks", TASK
     running = lmms_eval.start(TASK, model) if is_logged else lmms_eval.start_with_only(*without_output)
     assert stuck.wait(120)

@@ -99,6 +99,11 @@ class ScriptedServer:
         self.url = f"{self.root}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
+    def has_loaded(self, root="acme/baker-8b", name="tested"):
+        """List a model as vLLM does, which says what is behind its name."""
+        self.models = [{"id": name, "object": "model", "owned_by": "vllm", "root": str(root), "parent": None}]
+        return self
+
     def close(self):
         self._http.shutdown()
         self._http.server_close()

@@ -13,10 +13,11 @@ import openai
 
 from judges.client.backends.errors import Forbidden, read_error
 from judges.client.backends.parameters import Parameters
-from judges.client.backends.wire import REASONING_ALLOWANCE, read_completion, request_body
+from judges.client.backends.wire import REASONING_ALLOWANCE, read_completion, request_body, require_whole_prompt
 from judges.client.chat import Checked, Completion, Request, probe_question
 from judges.client.endpoint import AZURE_V1, OPENAI_URL, Endpoint
 from judges.client.gate import Fatal, Transient
+from judges.client.identity import Identity
 from judges.client.models import is_same_model
 from judges.client.threads import in_background
 from judges.outcomes import Reason, Unscored
@@ -62,6 +63,12 @@ class ApiBackend:
             return Checked(reply.model, card.get("shutdown_date"))
         return Checked(reply.model)
 
+    def identify(self, model: str) -> Identity:
+        if self._endpoint.url != OPENAI_URL and not self._endpoint.is_azure:  # Their lists tell nothing.
+            with suppress(openai.OpenAIError, ValueError):
+                return Identity.of_listing(self._get("/models"), model)
+        return Identity()
+
     def lists(self, model: str) -> bool:
         if self._endpoint.url == OPENAI_URL:  # It has no one else's models, and a restricted key may not read its list.
             return True
@@ -98,8 +105,10 @@ class ApiBackend:
 
     def _complete(self, request: Request) -> Completion:
         with self.translated_errors():
-            completion = read_completion(self._parameters.send(self._post, self.body(request))[0], request.model)
+            reply = self._parameters.send(self._post, self.body(request))[0]
+            completion = read_completion(reply, request.model)
         self._has_answered = True
+        require_whole_prompt(reply, request.messages)
         return completion
 
     def _post(self, body: dict[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from judges.client.chat import Checked, Completion, Request
 from judges.client.gate import Fatal
+from judges.client.identity import Identity
 from judges.outcomes import Reason, TooLong, Unscored
 from judges.parsing.errors import is_too_long
 
@@ -58,6 +59,9 @@ class LocalBackend:
         if request.images and not sighted:
             raise Unscored(Reason.REJECTED, "it takes no images")
         return Checked()
+
+    def identify(self, model: str) -> Identity:
+        return Identity.of_weights(self._model_id)
 
     def lists(self, model: str) -> bool:
         return False

@@ -70,7 +70,7 @@ class Parameters:
         if name := next((name for name in (*named, *_DISPENSABLE) if name in ours and name in said), None):
             if name not in self._dropped[model]:
                 self._dropped[model].add(name)
-                log.warning("%s refuses the parameter %s, so it is asked without it.", model, name)
+                log.info("%s refuses the parameter %s, so it is asked without it.", model, name)
             return {key: value for key, value in sent.items() if key != name}
         if ours & set(_LIMITS) and _ABOUT_THE_LIMIT.search(said):
             # Without a limit, a server allows what fits, which is less than was asked for.

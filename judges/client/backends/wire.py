@@ -1,14 +1,17 @@
 """The JSON of OpenAI's chat API, which live calls and batch files share."""
 
 import json
+import math
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from judges.client.backends.errors import error_object, read_error
-from judges.client.chat import Completion, Request
+from judges.client.chat import Completion, Request, parts
 from judges.client.gate import Transient
 from judges.client.models import is_reasoning_model
-from judges.outcomes import Reason, Unscored
+from judges.client.usage import estimate_tokens
+from judges.outcomes import Reason, TooLong, Unscored
 from judges.question import Message
 
 # `max_completion_tokens` counts hidden reasoning too, so the cap on the visible reply alone could leave none.
@@ -17,6 +20,8 @@ REASONING_ALLOWANCE = 12_000
 _FILTERED = re.compile(r"filter|safety|sensitive|recitation|prohibited|blocklist|guardrail")
 _BROKEN_OFF = re.compile(r"abort|error|cancel|time_?out|insufficient")
 _CUT_OFF = re.compile(r"length|max_\w*tokens|context_window|repetition")
+_WORD = re.compile(r"[\u3400-\u9fff]{1,4}|[^\s\u3400-\u9fff]+")
+_LEAST_CONTEXT = 250
 
 
 def request_body(request: Request) -> dict[str, Any]:
@@ -71,3 +76,20 @@ def read_completion(body: Any, model: str) -> Completion:
     if _BROKEN_OFF.search(ending):
         raise Transient(Reason.UNAVAILABLE, f"the server broke off the reply ({ending[:50]})")
     return Completion(text, str(body.get("model") or model), bool(_CUT_OFF.search(ending)), *tokens)
+
+
+def require_whole_prompt(body: Mapping[str, Any], messages: Sequence[Message]) -> None:
+    """Raise `TooLong` if a completion's count of prompt tokens shows that the server cut the prompt, as Ollama does."""
+    read = int((body.get("usage") or {}).get("prompt_tokens") or 0)
+    if read < _LEAST_CONTEXT:
+        return
+    text = " ".join(part.get("text", "") for message in messages for part in parts(message))
+    is_ollama = body.get("system_fingerprint") == "fp_ollama"
+    # Our estimate can be off either way. So how far it must exceed the count depends on how telling that count is.
+    if abs(read - 2 ** round(math.log2(read))) <= 4:
+        margin = 0.75 if is_ollama else 1.25
+    else:
+        margin = 2 if is_ollama else math.inf
+    # No tokenizer takes fewer tokens than there are words.
+    if len(_WORD.findall(text)) > 1.1 * read or estimate_tokens(text) > margin * read:
+        raise TooLong(Reason.REJECTED, f"the prompt is too long: the server silently cut it to {read:,} tokens")

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from judges import SetupError
-from lmms_tasks.episodes.checkpoints import checkpoint_state
+from judges.client import checkpoint_state
 from lmms_tasks.results.finding import read_runs
 from lmms_tasks.tasks.itercad import shards
 from tests.support.hubs import files_in

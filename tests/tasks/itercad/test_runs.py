@@ -58,7 +58,7 @@ def test_real_parts_score_the_same_on_two_ranks_as_when_killed_and_resumed(
             midway.set()
         return script(call)
 
-    model = serve(watched)
+    model = serve(watched).has_loaded()
     arguments = "itercad", f"model=tested,base_url={model.url},api_key=key,num_concurrent=2", "--limit", 4
     running = lmms_eval.start(*arguments)
     assert midway.wait(300)
@@ -66,7 +66,7 @@ def test_real_parts_score_the_same_on_two_ranks_as_when_killed_and_resumed(
     before = len(model.calls)
     resumed = lmms_eval(*arguments, output=running.output)
     assert before < 2 * 4 * 3 <= len(model.calls) <= 2 * 4 * 3 + 2
-    assert "came from an unfinished run" in resumed.output
+    assert "came from the last run" in resumed.output
     for task in TASKS:
         grades = [{n: (s["score"], s["details"]) for n, s in run.samples(task).items()} for run in (resumed, ranks)]
         assert [grades[1][name] for name in grades[0]] == list(grades[0].values())

@@ -1,0 +1,100 @@
+"""Which model is behind a name. New weights often sit behind an old one, and behaviour cannot tell them apart."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from judges.client.store import fingerprint
+
+_WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
+_BESIDE_WEIGHTS = (".json", ".jinja")
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_OF_A_TRAINING = re.compile(
+    r"^(outs?|outputs?|runs?|models?|saves?|results?|exps?|experiments?|work_dirs?|weights|data|tmp)/"
+    r"|checkpoint|ckpt|step|epoch|(?<![a-z])(final|latest|last|best|merged)(?![a-z])",
+    re.IGNORECASE,
+)
+_DATED = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
+_OF_A_PROVIDER = re.compile(r"(.*/)?(gpt-\d|o\d|claude-|gemini-)")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What is known of a model besides the name that it is asked by. All is empty where nothing is."""
+
+    source: str = ""
+    """The folder or the hub's id that was loaded, or a provider's dated snapshot."""
+    state: str = ""
+    """Changes when the weights at `source` do. Empty if that cannot be seen."""
+    is_proof: bool = False
+    """Whether two models with this identity are surely the same. Two with different ones never are."""
+    is_a_snapshot: bool = False
+
+    def differs_from(self, other: "Identity") -> bool:
+        pairs = (self.source, other.source), (self.state, other.state)
+        return any(mine and theirs and mine != theirs for mine, theirs in pairs)
+
+    def proves(self, other: "Identity") -> bool:
+        """Whether it is surely the model that `other` was."""
+        return self.is_proof and other.is_proof and not self.differs_from(other)
+
+    @property
+    def key(self) -> str:
+        return fingerprint(self.source, self.state)[:16]
+
+    @classmethod
+    def of_weights(cls, source: str) -> "Identity":
+        """Of a folder, a file or a hub's id. A relative folder on another machine can look like the last."""
+        files = checkpoint_state(source)
+        if any(name.endswith(_WEIGHTS) for name, _, _ in files):
+            return cls(source, fingerprint(files)[:16], is_proof=True)
+        if not _HUB_ID.fullmatch(source) or Path(source).parent.is_dir():
+            return cls(source)
+        revision = _cached_revision(source)
+        return cls(source, revision, is_proof=bool(revision) or not _OF_A_TRAINING.search(source))
+
+    @classmethod
+    def of_listing(cls, listing: Any, model: str) -> "Identity":
+        """From a server's `/v1/models`. One that has a single model may answer to any name."""
+        with suppress(AttributeError, LookupError, TypeError, ValueError):
+            entries = listing["data"]
+            (entry,) = [each for each in entries if each["id"] in (model, f"{model}:latest")] or entries
+            if entry.get("owned_by") == "library":  # Ollama, which gives the time of the model's last change.
+                return cls(str(entry["id"]), str(entry["created"]))
+            if root := entry.get("root"):
+                found = cls.of_weights(str(root))
+                is_echoed = root == model and entry.get("owned_by") != "vllm"  # Only vLLM's is what it has loaded.
+                return cls() if is_echoed and not Path(root).exists() else found
+            if entry.get("owned_by") == "llamacpp":
+                return cls.of_weights(entry["id"]) if entry["id"].endswith(".gguf") else cls()
+        return cls()
+
+    @classmethod
+    def of_snapshot(cls, model: str, replied_as: str = "") -> "Identity":
+        """From the name in a reply to `model`. A checkpoint's name may end in a date too, and is then echoed."""
+        name = replied_as or model
+        is_a_snapshot = _DATED.search(name) and (name != model or _OF_A_PROVIDER.match(name))
+        return cls(name, is_proof=True, is_a_snapshot=True) if is_a_snapshot else cls()
+
+
+def checkpoint_state(argument: object) -> list[tuple[str, int, int]]:
+    """If a model argument names weights on disk, what changes when they are saved anew."""
+    try:
+        path = Path(str(argument)).expanduser()
+        files = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if argument]
+        weights = [file for file in files if file.suffix in (*_WEIGHTS, *_BESIDE_WEIGHTS)]
+        return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
+    except (OSError, ValueError, RuntimeError):
+        return []
+
+
+def _cached_revision(hub_id: str) -> str:
+    """That of the hub's model on this machine, if it is here. Nothing is asked of the hub."""
+    from huggingface_hub import try_to_load_from_cache
+
+    with suppress(ValueError):
+        if isinstance(file := try_to_load_from_cache(hub_id, "config.json"), str):
+            return Path(file).parent.name
+    return ""

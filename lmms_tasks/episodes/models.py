@@ -1,0 +1,35 @@
+"""Which models' replies a journal holds under one name."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from judges.client import Identity, Store, fingerprint
+
+
+@dataclass(frozen=True)
+class Known:
+    identity: Identity
+    mark: str
+    """What sets its keys apart from those of the models before it. The first has none."""
+
+
+class Models:
+    """Those that have answered as one player, the latest first."""
+
+    def __init__(self, journal: Path, player: object) -> None:
+        self._store, self._key = Store(journal / "models"), fingerprint(player)
+        self.known = [Known(Identity(**each["identity"]), each["mark"]) for each in self._store.get(self._key) or ()]
+
+    def that_may_be(self, identity: Identity) -> Known | None:
+        """The latest of which nothing shows that it is another."""
+        return next((each for each in self.known if not each.identity.differs_from(identity)), None)
+
+    def note(self, model: Known) -> None:
+        others = [each for each in self.known if each.mark != model.mark]
+        self.known = [model, *others]
+        self._store.put(self._key, list(map(asdict, self.known)))
+
+
+def new_mark() -> str:
+    return os.urandom(8).hex()

@@ -1,6 +1,9 @@
 """A folder given for its file."""
 
+import fnmatch
+import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from judges import SetupError
@@ -32,8 +35,28 @@ def find_file(path: Path, *patterns: str) -> Path:
 
 
 def files_at(path: Path, pattern: str) -> list[Path]:
-    """`path` if it is a file, else the files below it that match `pattern`."""
-    return sorted(file for file in path.rglob(pattern) if not file.name.startswith(".")) if path.is_dir() else [path]
+    """`path` if it is a file, else the files below it that match `pattern`. One that links lead to counts once."""
+    if not path.is_dir():
+        return [path]
+    found: dict[tuple[str, str], Path] = {}
+    for file in sorted(_files_below(path, pattern), key=Path.is_symlink):
+        found.setdefault((os.path.realpath(file), file.name), file)
+    return sorted(found.values())
+
+
+def _files_below(root: Path, pattern: str) -> Iterator[Path]:
+    """Linked folders come last, so that a folder is found by its own name if it can be. No link is followed upwards."""
+    tops, seen = [root], set[Path]()
+    for top in tops:
+        for folder, subfolders, names in os.walk(top):
+            if (real := Path(folder).resolve()) in seen:
+                subfolders.clear()
+                continue
+            seen.add(real)
+            above = {*real.parents, *root.resolve().parents}
+            inside = (Path(folder, name) for name in sorted(subfolders))
+            tops += [each for each in inside if each.is_symlink() and each.resolve() not in above]
+            yield from (Path(folder, name) for name in fnmatch.filter(names, pattern) if not name.startswith("."))
 
 
 def find_logs(path: Path) -> list[tuple[str, Path]]:

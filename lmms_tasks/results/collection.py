@@ -14,10 +14,10 @@ from lmms_tasks.core.parts import OfficialFiles
 from lmms_tasks.core.records import Run
 from lmms_tasks.results.checking import contradiction
 from lmms_tasks.results.figures import Result, result_as_reported, result_of
-from lmms_tasks.results.finding import read_runs, runs_at
+from lmms_tasks.results.finding import read_runs, require_all_shards, runs_at
 from lmms_tasks.results.labels import Source, in_order, labels_of
-from lmms_tasks.results.reported import Reported, date_of, newer_than, report_beside, reported_at, reports_of
-from lmms_tasks.results.shards import with_shards_joined
+from lmms_tasks.results.reported import Reported, newer_than, report_beside, reported_at, reports_of
+from lmms_tasks.results.shards import require_whole, with_shards_joined
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def read_results(*arguments: Path | str, reread: bool = False) -> Results:
     found: dict[object, tuple[Source, Result]] = {}  # A run that is named twice counts once.
     left_out: list[str] = []
     for source in map(Source.parse, arguments):
-        results, notes = _results_at(source.path, reread, shards=bool(source.label))
+        results, notes = _results_at(source.path, reread)
         left_out += notes
         for result in results:
             run = result.run
@@ -88,28 +88,43 @@ def merged(warnings: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{', '.join(names)}: {text}" if any(names) else text for text, names in subjects.items()]
 
 
-def _results_at(path: Path, reread: bool, *, shards: bool) -> tuple[list[Result], list[str]]:
+def _results_at(path: Path, reread: bool) -> tuple[list[Result], list[str]]:
     """Of each folder, model and task the newest run, whether or not it has a log."""
-    runs, (everything, left_out) = runs_at(path, shards=shards), reported_at(path)
+    runs, (everything, left_out) = runs_at(path), reported_at(path)
     if not (runs or everything or left_out):
         runs = read_runs(path)
     results = []
     for run in runs:
-        newer = newer_than(run, everything)
-        if newer and any(newer in reports_of(each, everything) and newer.date == date_of(each.path) for each in runs):
-            newer = None  # That is another shard.
-        results.append(_without_log(newer, run, "The newest run has no sample log.") if newer else _of_log(run, reread))
+        if newer := newer_than(run, everything):
+            _require_no_shard(newer, everything)
+            results.append(_without_log(newer, run, "The newest run has no sample log."))
+        else:
+            require_all_shards(run, everything)
+            results.append(_of_log(run, reread))
     logged = {each for run in runs for each in reports_of(run, everything)}
     newest: dict[object, Reported] = {}
     for each in sorted((each for each in everything if each not in logged), key=lambda r: bool(r.run.own_figures)):
-        key = each.run.path and each.run.path.parent, each.run.model, each.run.task
+        key = _origin(each)
         if (older := newest.get(key)) and older.run.own_figures:
             log.info("Passing over %s in %s, as newer results exist.", each.run.task, older.run.path)
         newest[key] = each
     unlogged = newest.values()
+    for each in unlogged:
+        _require_no_shard(each, everything)
     empty = [each.run.task for each in unlogged if not each.run.own_figures]
     left_out += [f"{task} is left out: its results file has no figure for it." for task in empty]
     return results + [result_as_reported(each) for each in unlogged if each.run.own_figures], left_out
+
+
+def _origin(reported: Reported) -> object:
+    return reported.run.path and reported.run.path.parent, reported.run.model, reported.run.task
+
+
+def _require_no_shard(reported: Reported, everything: Sequence[Reported]) -> None:
+    """Figures without their samples cannot be joined, and those of one shard must not pass for the run's."""
+    if reported.run.own_figures:
+        places = range(reported.offset, reported.offset + max(1, reported.run.size))
+        require_whole(reported.run, places, [each for each in everything if _origin(each) == _origin(reported)])
 
 
 def _of_log(run: Run, reread: bool) -> Result:

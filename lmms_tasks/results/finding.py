@@ -22,13 +22,17 @@ from lmms_tasks.files.rows import read_rows
 from lmms_tasks.files.writing import write_jsonl
 from lmms_tasks.results.checking import contradiction
 from lmms_tasks.results.log_format import LOG_KEY, LOG_VERSION, log_entry, read_heading, read_log_entry
-from lmms_tasks.results.reported import newer_than, reported_at
+from lmms_tasks.results.reported import Reported, newer_than, reported_at, reports_of
+from lmms_tasks.results.shards import joined, require_whole
 
 log = logging.getLogger(__name__)
 
 
 def read_runs(path: Path | str) -> list[Run]:
-    """Every run in a file or below a folder. Of a model's logs for one task in one folder, the newest."""
+    """Every run in a file or below a folder. Of a model's logs for one task in one folder, the newest counts.
+
+    Shards that lie in one folder are joined.
+    """
     if not (path := Path(path)).exists():
         raise SetupError(f"{path} does not exist.")
     if not (runs := runs_at(path)):
@@ -41,15 +45,22 @@ def read_runs(path: Path | str) -> list[Run]:
     reported, _ = reported_at(path)
     for run in runs:
         if run.doubt:
-            log.warning("%s: %s", run.path, run.doubt)
-        if newer_than(run, reported):
-            log.warning("%s: The newest run has no sample log, so this older one is read.", run.path)
+            raise SetupError(f"{run.path}: {run.doubt} Restore it. To read it as it is, copy it to another name.")
+        if newer := newer_than(run, reported):
+            raise SetupError(
+                f"The newest run has no sample log: {newer.run.path}. Repeat it with --log_samples. "
+                f"To read the older run, name {run.path}."
+            )
+        require_all_shards(run, reported)
     return runs
 
 
-def runs_at(path: Path, *, shards: bool = False) -> list[Run]:
-    """With `shards`, a log is not passed over for a newer one that starts at another sample."""
-    found = _read_logs(path, shards)
+def require_all_shards(run: Run, everything: Sequence[Reported]) -> None:
+    require_whole(run, {record.position for record in run.records}, reports_of(run, everything))
+
+
+def runs_at(path: Path) -> list[Run]:
+    found = _read_logs(path)
     ours = {run.path for run in found}
     for folder in layout.benchmark_folders() if path not in ours else ():
         official = OfficialFiles.named_by(references.load(folder.name)).read(path)
@@ -102,17 +113,44 @@ def timestamp() -> str:
     return datetime.now().strftime("%Y%m%d_%H%M%S_%f")
 
 
-def _read_logs(path: Path, shards: bool) -> list[Run]:
+def _read_logs(path: Path) -> list[Run]:
     candidates: Iterable[Path] = [file for task, file in find_logs(path) if _may_be_ours(task, file)]
     if path.is_file() and not candidates and not path.name.endswith(RESULTS_ENDING) and _mentions_us(path):
         candidates = [path]  # A log that was renamed.
     runs = list(filter(None, map(read_log, candidates)))
-    newest = {_identity(run, shards): run for run in runs}
-    for run in runs:
-        if (newer := newest[_identity(run, shards)]) is not run:
-            _tell_of(run, newer)
-    checked = (replace(run, doubt=contradiction(run)) for run in newest.values())
-    return [_most_complete(run) if path != run.path else run for run in checked]
+    # Checkpoints are often served under one name, and differ in their folders alone.
+    groups = collect(((run.path and run.path.parent, run.model, run.task), run) for run in runs)
+    found = []
+    for logs in groups.values():
+        shards = [replace(run, doubt=contradiction(run)) for run in _not_superseded(logs)]
+        if len(shards) > 1:
+            found.append(_whole(shards))
+        else:
+            found.append(_most_complete(shards[0]) if path != shards[0].path else shards[0])
+    return found
+
+
+def _not_superseded(logs: Sequence[Run]) -> list[Run]:
+    """Oldest first, as given. A log gives way to a newer one that starts at the same sample, or has all its samples."""
+    places = [{record.position for record in run.records} for run in logs]
+    kept = []
+    for number, run in enumerate(logs):
+        later = zip(logs[number + 1 :], places[number + 1 :], strict=True)
+        if newer := [other for other, own in later if other.start == run.start or own >= places[number]]:
+            _tell_of(run, newer[-1])
+        else:
+            kept.append(run)
+    return kept
+
+
+def _whole(shards: Sequence[Run]) -> Run:
+    """It goes by the newest shard's log, so that a scoring of the whole is kept under that name and found again."""
+    cure = "Name the one log that you mean, or move the other to a folder of its own."
+    try:
+        run = joined([_most_complete(shard) for shard in shards], cure)
+    except SetupError:  # Only some have been scored since, or each in its own way.
+        run = joined(shards, cure)
+    return _most_complete(replace(run, path=shards[-1].path))
 
 
 def _unlike(first: Run, other: Run) -> str:
@@ -121,11 +159,6 @@ def _unlike(first: Run, other: Run) -> str:
 
 def _outcomes(records: Sequence[Record]) -> list[tuple[str, str]]:
     return [(record.response, repr(record.grade.score)) for record in records]
-
-
-def _identity(run: Run, shards: bool) -> object:
-    """Checkpoints are often served under one name, and differ in their folders alone."""
-    return run.path and run.path.parent, run.model, run.task, shards and run.start
 
 
 def _tell_of(older: Run, newer: Run) -> None:
@@ -150,6 +183,7 @@ def _most_complete(run: Run) -> Run:
         return run
     later = sorted((folder / run.path.name for folder in run.path.parent.glob(f"{SCORINGS}/*")), reverse=True)
     scorings = list(filter(None, (read_log(path) for path in later if path.exists())))
+    scorings = [each for each in scorings if each.size == run.size]  # Not one of the whole, if this is a shard.
     alike = [each for each in scorings if _has_the_options_of(run, each)]
     if scored(run.records):
         scorings = [each for each in alike if each.judged_by == run.judged_by and same_prompts(each, run)]

@@ -33,6 +33,7 @@ class Reported:
     standard_error: float = math.nan
     verdicts: str = ""
     """The fingerprint of its verdicts, if it was recorded."""
+    offset: int = 0
 
     @property
     def date(self) -> str:
@@ -128,7 +129,9 @@ def _read_results_file(file: Path) -> list[Reported]:
         errors = _numbers(next((row[key] for key in row if key.startswith(f"{next(iter(figures), '')}_stderr,")), None))
         directions = stored.get("higher_is_better", {}).get(task) or {}
         verdicts = (entry or {}).get("verdicts", "")
-        found.append(Reported(run, _is_ours(stored, task), directions, errors.get("", math.nan), verdicts))
+        found.append(
+            Reported(run, _is_ours(stored, task), directions, errors.get("", math.nan), verdicts, _offset(stored))
+        )
     return found
 
 
@@ -178,9 +181,13 @@ def _is_ours(stored: Mapping[str, Any], task: str) -> bool:
 
 
 def _size(stored: Mapping[str, Any], task: str) -> int:
-    counts, offset = stored.get("n-samples", {}).get(task, {}), stored.get("config", {}).get("offset") or 0
+    counts, offset = stored.get("n-samples", {}).get(task, {}), _offset(stored)
     own = min(counts.get("effective", 0), max(0, counts.get("original", math.inf) - offset))
     return int(own) or sum(_size(stored, member) for member in _members(stored, task))
+
+
+def _offset(stored: Mapping[str, Any]) -> int:
+    return int(stored.get("config", {}).get("offset") or 0)
 
 
 def _first_text(responses: object) -> str:

@@ -1,7 +1,8 @@
-"""Parts of one run, made with `--limit` and `--offset`, and given one label."""
+"""Parts of one run, made with `--limit` and `--offset`, that lie in one folder or are given one label."""
 
+import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from judges import SetupError
@@ -10,8 +11,11 @@ from lmms_tasks.core.protocol import differences
 from lmms_tasks.core.records import Run
 from lmms_tasks.results.figures import Result, result_of
 from lmms_tasks.results.labels import Source
+from lmms_tasks.results.reported import Reported
 
 Found = tuple[Source, Result]
+
+log = logging.getLogger(__name__)
 
 
 def with_shards_joined(found: Sequence[Found]) -> list[Found]:
@@ -30,27 +34,43 @@ def _are_shards(group: Sequence[Found]) -> bool:
 
 
 def _joined(group: Sequence[Found]) -> Found:
-    source, runs = group[0][0], sorted((result.run for _, result in group), key=lambda run: run.start)
+    source = group[0][0]
+    cure = f"They have one label, {source.label}: give each its own."
+    remarks = dict.fromkeys(remark for _, result in group for remark in result.remarks)
+    return source, replace(result_of(joined([result.run for _, result in group], cure)), remarks=list(remarks))
+
+
+def joined(shards: Sequence[Run], cure: str) -> Run:
+    """One run of them all. If they are not parts of one, the error ends with `cure`."""
+    runs = sorted(shards, key=lambda run: run.start)
     first, owners = runs[0], dict[str, Run]()
     for run in runs:
         ids = dict.fromkeys(record.sample.id for record in run.records)
         if problem := _unfit(first, run):
-            raise _refusal(source, f"{first.path} and {run.path}", problem)
+            raise _refusal([first, run] if run is not first else runs[:2], problem, cure)
         if shared := [name for name in ids if name in owners]:
-            raise _refusal(source, f"{owners[shared[0]].path} and {run.path}", f"They overlap in {some_of(shared)}.")
+            raise _refusal([owners[shared[0]], run], f"They overlap in {some_of(shared)}.", cure)
         owners |= dict.fromkeys(ids, run)
     records = sorted((record for run in runs for record in run.records), key=lambda each: (each.position, each.draw))
-    remarks = [remark for _, result in group for remark in result.remarks]
-    if lacking := records[-1].position + 1 - len(owners):
-        remarks.append(
-            f"Its {len(runs)} shards leave out {lacking:,} of the first {records[-1].position + 1:,} samples."
+    if lacking := (span := records[-1].position + 1) - len(owners):
+        log.warning("%s and its fellow shards leave out %d of the first %d samples.", first.path, lacking, span)
+    return replace(first, records=records)
+
+
+def require_whole(run: Run, places: Container[int], neighbours: Sequence[Reported]) -> None:
+    """Stop if a results file of the run's folder, model and task tells of a shard that starts outside `places`."""
+    if any(each.offset for each in neighbours) and (lost := [e.run for e in neighbours if e.offset not in places]):
+        raise SetupError(
+            f"{lost[-1].path} and {run.path} have different --offset, so neither is the whole run of {run.task}. Only "
+            "shards of our tasks, made with --log_samples, can be joined. Name the one file that you mean."
         )
-    return source, replace(result_of(replace(first, records=records)), remarks=list(dict.fromkeys(remarks)))
 
 
 def _unfit(first: Run, other: Run) -> str:
     if not other.records:
         return "One has no usable sample log."
+    if other.doubt:
+        return f"{other.path}: {other.doubt}"
     if other.own_figures:
         return "Their figures come from your own hooks, which cannot be run again."
     if first.model != other.model:
@@ -59,7 +79,5 @@ def _unfit(first: Run, other: Run) -> str:
     return " ".join(differences(first, other)) or ("" if same_data else "Their data differ.")
 
 
-def _refusal(source: Source, files: str, problem: str) -> SetupError:
-    return SetupError(
-        f"{files} have one label, {source.label}, but are not shards of one run. {problem} Give each its own label."
-    )
+def _refusal(runs: Sequence[Run], problem: str, cure: str) -> SetupError:
+    return SetupError(f"{' and '.join(str(run.path) for run in runs)} are not shards of one run. {problem} {cure}")

@@ -1,6 +1,7 @@
 """Tables of answers from elsewhere, shards, and samples as a DataFrame."""
 
 import json
+import shutil
 
 import pandas
 import pytest
@@ -127,6 +128,19 @@ def test_shards_with_one_label_are_one_run(everything, lmms_eval, cli, tmp_path)
     for file in second.glob("*/*"):
         file.rename(first / file.parent.name / f"9{file.name}")
     assert cli.json("table", f"m={first}") == table
+
+    # In one folder they need no label, and `score` gives the whole run's figures.
+    (cell,) = table["rows"][0]["cells"].values()
+    assert cli.json("table", first)["rows"][0]["cells"] == table["rows"][0]["cells"]
+    assert cli.json("score", first) == cli.json("score", whole)
+    assert cli.json("table", first)["rows"][0]["cells"] == table["rows"][0]["cells"] and cell["samples"] == 12
+    for file in whole.glob("*/*_samples_*"):
+        shutil.copy(file, overlapping := first / file.parent.name / f"8{file.name}")
+    assert "overlap in q5" in cli("score", first, fails=True).stderr
+    overlapping.unlink()
+    next(first.glob("*/9*_samples_*")).unlink()
+    assert "have different --offset" in cli("table", first, fails=True).stderr
+    assert "has no sample log" in cli("score", first, fails=True).stderr
 
 
 def test_samples_leave_out_the_safety_texts(everything, scored, tmp_path, cli):

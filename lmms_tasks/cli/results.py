@@ -76,7 +76,12 @@ def _ranked(standing: "Standing", rows: Rows, all_metrics: bool) -> Rows:
         return Figure(fixed(value, standing.digits(name))) if isinstance(value, float) else value
 
     known = list(dict.fromkeys(name for row in rows for name in row))
-    main = ["rank", "model", "task", *standing.main_metrics, "samples", "coverage", "differs_in", "source"]
+    main = ["rank", "model", "task", *standing.main_metrics, "samples", "coverage"]
+    if any(each.is_skewed for each in standing.results):
+        main += [f"{standing.metric}_bound_low", f"{standing.metric}_bound_high"]
+    if any(each.truncation_rate for each in standing.results):
+        main.append("truncation_rate")
+    main += ["differs_in", "source"]
     return [
         {name: shown(name, row.get(name)) for name in (known if all_metrics else main) if name in known} for row in rows
     ]

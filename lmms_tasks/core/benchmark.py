@@ -69,6 +69,10 @@ class Benchmark(ABC):
         """The grades with the lowest and the highest score that a sample can get."""
         return Grade(0.0), Grade(1.0)
 
+    def is_skewed(self, records: Sequence[Record]) -> bool:
+        """Whether the scored records would mislead, at any coverage. The metrics are then NaN, as with too few."""
+        return False
+
     def data_setting(self) -> Setting[Path | None] | None:
         """The variable that says where the data is, for a benchmark with a `data` part."""
         return None

@@ -43,6 +43,12 @@ def generation_failure(response: str) -> Unscored | None:
     return Unscored(Reason.GENERATION_BLOCKED if is_blocked else Reason.GENERATION_FAILED, response[:300])
 
 
+def has_bad_data(record: Record) -> bool:
+    """Whether its question could not be put to any model, because of its row or its picture."""
+    failure = record.interruption or generation_failure(record.response)
+    return bool(record.sample.fault) or (failure is not None and failure.reason is Reason.BAD_DATA)
+
+
 def in_place_of_a_reply(failure: Unscored) -> str:
     """What lmms-eval's own columns of a log, and official files, show where no reply came."""
     if failure.reason is Reason.BAD_DATA:
@@ -77,10 +83,11 @@ def grade_response(benchmark: Benchmark, record: Record, judge: Asker) -> Grade:
 def figures(benchmark: Benchmark, records: Sequence[Record], min_coverage: float) -> Figures:
     """The metrics, with bounds and coverage. Too few scored samples say nothing of the rest, and give NaN."""
     coverage, measured = mean(record.scored for record in records), dict(benchmark.metrics(records))
+    counted = [record for record in records if record.scored or not has_bad_data(record)]
     for end, name in enumerate(("low", "high")):
-        filled = [r if r.scored else replace(r, grade=benchmark.extremes(r.sample)[end]) for r in records]
+        filled = [r if r.scored else replace(r, grade=benchmark.extremes(r.sample)[end]) for r in counted]
         measured[f"{benchmark.headline}_bound_{name}"] = benchmark.headline_of(filled)
-    if not coverage >= min_coverage:
+    if not coverage >= min_coverage or benchmark.is_skewed(records):
         measured |= {
             name: math.nan for name in measured if not (name.startswith(benchmark.diagnostics) or "_bound_" in name)
         }

@@ -1,5 +1,6 @@
 """What to tell the user about samples that are unscored, or that the judge could not read whole."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -28,7 +29,9 @@ _FIRST = {
     Reason.NO_SUCH_MODEL: _ANOTHER_JUDGE,
     Reason.BUDGET: "raise JUDGE_BUDGET",
 }
-_BLOCKS = (Reason.FILTERED, Reason.REFUSED, Reason.GENERATION_BLOCKED)
+JUDGE_BLOCKS = (Reason.FILTERED, Reason.REFUSED)
+_BLOCKS = (*JUDGE_BLOCKS, Reason.GENERATION_BLOCKED)
+SKEWED = "the judge filtered or refused answers that may be the worst, and could move the score beyond its interval"
 _NO_REPLY = (Reason.GENERATION_FAILED, Reason.GENERATION_BLOCKED, Reason.BAD_DATA)
 _BEYOND_SCORING = {
     Reason.GENERATION_FAILED,
@@ -45,7 +48,7 @@ def run_warnings(
     task: str, records: Sequence[Record], figures: Figures, finishing_command: str, *, capped: bool = False
 ) -> str | None:
     """None if all are scored, and on their whole answers. `capped` says that the back end allows no more tokens."""
-    notes = [_unscored(task, records, finishing_command)]
+    notes = [_unscored(task, records, finishing_command, is_skewed(figures))]
     notes.append(blank_replies(task, [(record.response, record.cut_off) for record in records if _was_heard(record)]))
     if (share := figures.get("truncation_rate", 0)) > 0:
         cure = "For a model that reasons at length, raise it, as in --gen_kwargs max_new_tokens=32768."
@@ -85,23 +88,38 @@ def block_counts(records: Sequence[Record]) -> Figures:
     return {f"n_{reason.value}": float(reasons[reason]) for reason in _BLOCKS}
 
 
+def is_skewed(figures: Figures) -> bool:
+    """Whether enough samples are scored, and yet the judge's blocks have left a headline nothing but its bounds."""
+    blocked = sum(figures.get(f"n_{reason.value}", 0) for reason in JUDGE_BLOCKS)
+    bounded = [name.removesuffix("_bound_low") for name in figures if name.endswith("_bound_low")]
+    is_withheld = any(
+        math.isnan(figures.get(name, 0)) and math.isfinite(figures[f"{name}_bound_low"]) for name in bounded
+    )
+    return blocked > 0 and is_withheld and figures.get("coverage", 1) >= settings.MIN_COVERAGE.get()
+
+
 def count_too_long(records: Sequence[Record]) -> int:
     return sum(TOO_LONG in record.grade.details for record in scored(records))
 
 
-def _unscored(task: str, records: Sequence[Record], finishing_command: str) -> str | None:
+def _unscored(task: str, records: Sequence[Record], finishing_command: str, skewed: bool) -> str | None:
     failures = [record.grade.failure for record in records if record.grade.failure]
     if not failures:
         return None
     withheld = mean(record.scored for record in records) < settings.MIN_COVERAGE.get()
     examples = {failure.reason: failure.detail for failure in failures}
     counts = Counter(failure.reason for failure in failures)
+    if withheld:
+        outcome = f"so its metrics are NaN ({settings.MIN_COVERAGE.name})"
+    elif skewed:
+        outcome = f"so its metrics are NaN, and only their bounds are given: {SKEWED}"
+    else:
+        outcome = "and left out"
     lines = [
-        f"{task}: {len(failures):,} of {len(records):,} samples are unscored"
-        + (f", so its metrics are NaN ({settings.MIN_COVERAGE.name})." if withheld else ", and left out."),
+        f"{task}: {len(failures):,} of {len(records):,} samples are unscored, {outcome}.",
         *(f"  {count:,} x {Unscored(reason, examples[reason])}" for reason, count in counts.most_common()),
     ]
-    if not withheld and (thin := _thin_groups(records)):
+    if not (withheld or skewed) and (thin := _thin_groups(records)):
         lines.append(f"  The figures of these groups rest on too few samples: {', '.join(thin)}.")
     lines += [f"  For {reason.value}, first {_FIRST[reason]}." for reason in counts if reason in _FIRST]
     if counts.keys() & _FIRST:

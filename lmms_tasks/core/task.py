@@ -241,7 +241,7 @@ class Task:
         if benchmark.published_judge:
             measured["n_too_long"] = float(count_too_long(records))
         if any(record.draw for record in records):
-            enough = mean(record.scored for record in records) >= least
+            enough = mean(record.scored for record in records) >= least and not benchmark.is_skewed(records)
             measured[f"{benchmark.headline}_spread"] = benchmark.scale * spread_between_draws(records if enough else [])
         return measured
 

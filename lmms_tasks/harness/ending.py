@@ -51,6 +51,8 @@ def closing_lines(results: Results) -> Iterator[str]:
         words.append(f"coverage {percent(summary['coverage'])}")
         if summary["coverage"] < 1:
             words.append(f"with the unscored {least} to {most}")
+        if summary.get("truncation_rate"):
+            words.append(f"{100 * summary['truncation_rate']:.3g}% of the replies cut off")
         words += [f"judge {entry['judge']}"] if entry["judge"] else []
         unlike = "; ".join(summary["departures"])
         words.append(f"not the published measurement ({unlike})" if unlike else "the published measurement")
@@ -156,6 +158,8 @@ def _summary(measurement: Measurement) -> dict[str, Any]:
     more = {
         end: figures[key] for end in ("bound_low", "bound_high", "spread") if (key := f"{headline}_{end}") in figures
     }
+    if figures["truncation_rate"] > 0:
+        more["truncation_rate"] = figures["truncation_rate"]
     shown = {"metric": headline, "scale": benchmark.scale, "value": figures[headline], "low": low, "high": high}
     return {**shown, **more, "coverage": figures["coverage"], "departures": measurement.departures}
 

@@ -76,7 +76,7 @@ def falls_of(sections: Sequence[Section]) -> list[Line]:
         Line(
             section,
             fall.comparison,
-            against=" and ".join(["best"] * fall.from_best + ["previous"] * fall.from_previous),
+            against=" and ".join(["best"] * fall.from_best + ["previous"] * fall.from_previous) or "earlier",
         )
         for section in sections
         for checkpoints in trainings_in(section).values()

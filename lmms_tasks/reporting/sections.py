@@ -8,7 +8,7 @@ from lmms_tasks.core.parts import Display
 from lmms_tasks.core.protocol import described, without_folders
 from lmms_tasks.results.collection import merged
 from lmms_tasks.results.figures import Result
-from lmms_tasks.results.standing import Entry, Standing
+from lmms_tasks.results.standing import Entry, Place, Standing
 
 BEST_TONE = 100
 _NOT_SHOWN = ("data", "prompt_folder", "stated", "metrics", "summary")
@@ -50,15 +50,15 @@ class Section(Standing):
         return any(entry.result for entry in self.comparable(self.published))
 
     @property
-    def blocks(self) -> list[tuple[str, list[Entry]]]:
+    def blocks(self) -> list[tuple[str, list[tuple[Place, Entry]]]]:
         """The ranking, and under a heading each, the rows that have no place in it."""
         mingled = self.published if self.is_among_published else []
         ranking = self.ranking(mingled)
         theirs = [entry for _, entry in self.ranking(self.published) if not (mingled or entry.result)]
-        blocks = {
-            "": [entry for place, entry in ranking if place],
-            "Not ranked": [entry for place, entry in ranking if not place],
-            "Published, and not comparable with these runs": theirs,
+        blocks: dict[str, list[tuple[Place, Entry]]] = {
+            "": [(place, entry) for place, entry in ranking if place],
+            "Not ranked": [(place, entry) for place, entry in ranking if not place],
+            "Published, and not comparable with these runs": [(None, entry) for entry in theirs],
         }
         return [(heading, entries) for heading, entries in blocks.items() if entries]
 
@@ -83,6 +83,11 @@ class Section(Standing):
 
     def shown(self, value: float, metric: str = "", *, signed: bool = False) -> str:
         return fixed(value, self.digits(metric or self.metric), signed=signed)
+
+    def headline(self, entry: Entry) -> str:
+        if entry.result and entry.result.is_skewed:
+            return " to ".join(map(self.shown, entry.bounds(self.metric)))
+        return self.shown(entry.value(self.metric))
 
     def tone(self, label: str) -> str:
         """The style of a verdict, from `tone-0` for the worst to `tone-100` for the best."""

@@ -65,6 +65,8 @@ def lay_out(table: Table, *, intervals: bool, bold: bool) -> Layout:
 
 def _cell(cell: Mapping[str, Any], digits: int, marks: str, intervals: bool, bold: bool) -> Cell:
     value, low, high = (fixed(cell[name], digits) for name in ("value", "ci_low", "ci_high"))
+    if "bound_low" in cell:
+        value = f"{fixed(cell['bound_low'], digits)} to {fixed(cell['bound_high'], digits)}"
     interval = f"[{low}, {high}]" if intervals and math.isfinite(cell["ci_low"]) else ""
     change, best = cell.get("change"), bold and cell["best"]
     if not change or math.isnan(change["difference"]):

@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from lmms_tasks.core import settings
-from lmms_tasks.core.metrics import mean_score
+from lmms_tasks.core.grading import has_bad_data
+from lmms_tasks.core.groups import breakdowns, by_question, grouped
 from lmms_tasks.core.protocol import differences
 from lmms_tasks.core.records import Record
+from lmms_tasks.core.run_warnings import SKEWED
 from lmms_tasks.results.differences import NO_CHANGE, Difference, holm
 from lmms_tasks.results.figures import Group, Result
 from lmms_tasks.results.intervals import NO_INTERVAL
+from lmms_tasks.results.unscored import HIGHEST, LOWEST, filled, gaps_in
 
 LEVEL = 0.05
 BETTER, WORSE, UNCLEAR, UNTESTED = "better", "worse", "no clear difference", "not tested"
@@ -34,9 +37,12 @@ class Change:
     b: float
     lower_is_better: bool
     paired: Difference | None = None
-    reversible: bool = False
-    """Whether the unscored samples could turn it round."""
+    has_gaps: bool = False
+    """Whether unscored samples have a part in it."""
+    at_worst: Difference | None = None
+    """The difference once each of them has gone against it, if any is left then."""
     p_corrected: float = math.nan
+    p_corrected_at_worst: float = math.nan
 
     @property
     def difference(self) -> float:
@@ -51,6 +57,13 @@ class Change:
         return self.paired.p_value if self.paired else math.nan
 
     @property
+    def p_at_worst(self) -> float:
+        """The highest that the unscored samples could make the p-value."""
+        if not self.has_gaps:
+            return self.p_value
+        return self.at_worst.p_value if self.at_worst else 1.0
+
+    @property
     def ci_low(self) -> float:
         return (self.paired.interval if self.paired else NO_INTERVAL)[0]
 
@@ -62,7 +75,7 @@ class Change:
     def verdict(self) -> str:
         if math.isnan(self.p_corrected):
             return UNTESTED
-        if self.p_corrected > LEVEL or self.reversible or not self._excludes_zero:
+        if self.p_corrected > LEVEL or not self._excludes_zero or not self._holds_at_worst:
             return UNCLEAR
         return BETTER if (self.difference < 0) == self.lower_is_better else WORSE
 
@@ -73,8 +86,8 @@ class Change:
             return ""
         if not self._excludes_zero:
             return "too few questions to rule out a rare, large change the other way" * (self.p_corrected <= LEVEL)
-        if self.reversible:
-            return "the unscored samples could reverse it"
+        if self.p_corrected <= LEVEL:
+            return "the unscored samples could undo it"
         return "too few questions differ" if self.p_value > LEVEL else "chance could give it, among so many comparisons"
 
     def as_row(self) -> dict[str, Any]:
@@ -85,6 +98,11 @@ class Change:
     def _excludes_zero(self) -> bool:
         return self.ci_low > 0 or self.ci_high < 0
 
+    @property
+    def _holds_at_worst(self) -> bool:
+        low, high = self.at_worst.interval if self.at_worst else (self.ci_low, self.ci_high)
+        return self.p_corrected_at_worst <= LEVEL and (low > 0 or high < 0)
+
 
 def decide(changes: Iterable[Change], tests: int = 0) -> None:
     """Judge changes that are shown together, so that chance marks any of them at most one time in twenty.
@@ -94,6 +112,9 @@ def decide(changes: Iterable[Change], tests: int = 0) -> None:
     family = list(changes)
     for change, corrected in zip(family, holm([change.p_value for change in family], tests), strict=True):
         change.p_corrected = corrected
+    # One change's correction depends on the others' p-values, and so on their unscored samples too.
+    for change, corrected in zip(family, holm([change.p_at_worst for change in family], tests), strict=True):
+        change.p_corrected_at_worst = corrected
 
 
 class Comparison:
@@ -105,17 +126,18 @@ class Comparison:
         theirs = {record.sample.id: record for record in second.questions}
         self.pairs = [(mine, theirs[mine.sample.id]) for mine in first.questions if mine.sample.id in theirs]
         self.can_pair = all(each.questions or (each.withheld and each.run.records) for each in (first, second))
-        self._common = first.ids & second.ids
+        bad = {r.sample.id for each in (first, second) for r in each.run.records if not r.scored and has_bad_data(r)}
+        self._common = (first.ids & second.ids) - bad
         self.caveats += [Caveat("log", f"{each.label}: {text}") for each in (first, second) for text in each.remarks]
         if not self.can_pair:
             self.caveats.append(Caveat("unpaired", "No log has a number for each sample, so nothing is tested."))
-        elif len(self.pairs) < (common := len(self._common)):
-            text = f"{common - len(self.pairs)} of {common} samples are unscored in a run, and left out."
-            if len(self.pairs) < settings.MIN_COVERAGE.get() * common or first.withheld or second.withheld:
-                cure = "Run `lmms-tasks score`." if first.task else "Run the task again."
-                text += f" That leaves too few to compare ({settings.MIN_COVERAGE.name}). {cure}"
-                self.pairs = []
-            self.caveats.append(Caveat("coverage", text))
+        elif first.run.doubt or second.run.doubt:
+            self.pairs = []
+        elif not all(each.is_complete and not each.withheld for each in (first, second)):
+            self._note_the_unscored()
+        self.caveats += [
+            Caveat("cut off", f"{each.label}: {text}") for each in (first, second) for text in each.cut_off_notes
+        ]
         before, after = (each.figures.get(each.audited, math.nan) for each in (first, second))
         if (after - before) * (second.value - first.value) < 0:
             self.caveats.append(Caveat("audit", "The audits point the other way. Verdicts rest on the judge's scores."))
@@ -131,8 +153,10 @@ class Comparison:
         return self._of_group(group) if group and self.can_pair else self._unpaired(metric)
 
     def of_groups(self) -> dict[Group, Change]:
-        changes = {group: self._of_group(group) for group in self.first.groups}
-        return {group: change for group, change in changes.items() if change.pairs}
+        """Also those that have no pairs yet, since they count when verdicts are corrected."""
+        records = self.first.run.records if self.can_pair else ()
+        groups = [(name, label) for name in breakdowns(records) for label in grouped(records, name)]
+        return {group: self._of_group(group) for group in groups}
 
     def flipped(self) -> list[dict[str, Any]]:
         """The largest changes first."""
@@ -158,23 +182,42 @@ class Comparison:
         grades = [(mine.grade, theirs.grade) for mine, theirs in self.pairs if counts(mine)]
         paired = Difference(grades, first.scale, first.extremes)
         a, b = paired.means
-        return Change(a, b, first.lower_is_better, paired, bool(grades) and self._can_reverse(counts, rises=b > a))
+        sides = [
+            [record for record in each.run.records if record.sample.id in self._common and counts(record)]
+            for each in (first, self.second)
+        ]
+        has_gaps = any(map(gaps_in, sides))
+        at_worst = self._at_worst(*sides, rises=b > a) if has_gaps and grades else None
+        return Change(a, b, first.lower_is_better, paired, has_gaps, at_worst)
 
-    def _can_reverse(self, counts: Callable[[Record], bool], *, rises: bool) -> bool:
-        """Whether the difference is gone once every unscored answer has gone against it."""
-        if self.first.is_complete and self.second.is_complete:
-            return False
+    def _at_worst(self, firsts: Sequence[Record], seconds: Sequence[Record], *, rises: bool) -> Difference | None:
+        """The difference once every unscored answer has gone against it. None if it is then gone or reversed."""
+        mine = by_question(filled(firsts, self.first.extremes_of, HIGHEST if rises else LOWEST))
+        others = by_question(filled(seconds, self.second.extremes_of, LOWEST if rises else HIGHEST))
+        theirs = {record.sample.id: record.grade for record in others}
+        grades = [(record.grade, theirs[record.sample.id]) for record in mine if record.sample.id in theirs]
+        worst = Difference(grades, self.first.scale, self.first.extremes)
+        a, b = worst.means
+        return worst if (b - a if rises else a - b) > NO_CHANGE else None
 
-        def at_worst(result: Result, end: int) -> float:
-            own = (record for record in result.run.records if record.sample.id in self._common and counts(record))
-            return mean_score(r if r.scored else replace(r, grade=result.extremes_of(r.sample)[end]) for r in own)
-
-        gain = at_worst(self.second, not rises) - at_worst(self.first, rises)
-        return (gain if rises else -gain) <= NO_CHANGE
+    def _note_the_unscored(self) -> None:
+        """Says how to finish the runs. Where too little is scored, nothing is compared."""
+        both, common = (self.first, self.second), len(self.first.ids & self.second.ids)
+        texts = []
+        if lacking := common - len(self.pairs):
+            texts.append(f"{lacking} of {common} samples are unscored in a run, and left out.")
+        if skewed := [each for each in both if each.is_skewed]:
+            texts += [f"The {each.metric} of {each.label} is {each.shown_bounds}: {SKEWED}." for each in skewed]
+            self.pairs = []
+        elif len(self.pairs) < settings.MIN_COVERAGE.get() * len(self._common) or any(each.withheld for each in both):
+            texts.append(f"That leaves too few to compare ({settings.MIN_COVERAGE.name}).")
+            self.pairs = []
+        texts += [f"To finish {each.label}, {each.cure}." for each in both if not each.is_complete]
+        self.caveats.append(Caveat("coverage", " ".join(dict.fromkeys(texts))))
 
     def _unpaired(self, metric: str) -> Change:
         a, b = (each.figures.get(metric, math.nan) for each in (self.first, self.second))
-        return Change(a, b, self.first.direction(metric) is False)
+        return Change(a, b, self.first.direction(metric) is False, has_gaps=self.can_pair and self.first.withheld)
 
 
 def caveats_between(first: Result, second: Result) -> list[Caveat]:

@@ -1,7 +1,7 @@
 """One run's figures, with their intervals and directions."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,10 +11,11 @@ from lmms_tasks.core import catalog, layout, settings
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.groups import breakdowns, by_question, collect, grouped
 from lmms_tasks.core.metrics import Figures, mean, mean_score, scored, slug
-from lmms_tasks.core.output import percent
+from lmms_tasks.core.output import decimals_for, fixed, percent
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.published import departures
 from lmms_tasks.core.records import Grade, Record, Run, Sample
+from lmms_tasks.core.run_warnings import SKEWED, is_skewed
 from lmms_tasks.core.task import Task
 from lmms_tasks.core.views import Published
 from lmms_tasks.results.differences import lead
@@ -27,6 +28,7 @@ from lmms_tasks.results.intervals import (
     score_interval,
 )
 from lmms_tasks.results.reported import Reported, read_samples
+from lmms_tasks.results.unscored import ANOTHER_JUDGE, HIGHEST, LOWEST, UNBOUNDED, filled, gaps_in, how_to_finish
 
 Group = tuple[str, str]
 """A breakdown and one of its labels."""
@@ -49,7 +51,7 @@ class Result:
     remarks: Sequence[str] = ()
     """Where the figures come from, if not simply from the newest log."""
     estimate_notes: Sequence[str] = ()
-    """With a bridge: what the figure `estimated` is, and then any warnings."""
+    """With a bridge: what the figure `estimated` is, or why it is NaN."""
     labelled: int = 0
     """How many labels of a random sample are behind the figure `audited`."""
     corrected: int = 0
@@ -96,9 +98,20 @@ class Result:
         return self.figures.get("coverage", 1.0) if self.task else 1 - self.failed / max(1, self.size, self.failed)
 
     @property
+    def truncation_rate(self) -> float:
+        """The share of its replies that are known to have been cut off."""
+        share = self.figures.get("truncation_rate", 0.0) if self.task else 0.0
+        return share if share > 0 else 0.0
+
+    @cached_property
+    def is_skewed(self) -> bool:
+        """Whether the judge's filter has cost it its figures. The headline's bounds then stand in its place."""
+        return is_skewed(self.figures)
+
+    @property
     def withheld(self) -> bool:
-        """Whether too few samples are scored. Then no interval, rank or chart may stand in for the figures."""
-        return not self.coverage >= settings.MIN_COVERAGE.get()
+        """Whether the scored samples cannot speak for the run. Then it gets no interval, rank or chart."""
+        return self.is_skewed or not self.coverage >= settings.MIN_COVERAGE.get()
 
     @property
     def lower_is_better(self) -> bool:
@@ -115,17 +128,38 @@ class Result:
     @cached_property
     def notes(self) -> list[str]:
         """What a reader must know of it, whatever stands beside it."""
-        notes = list(self.remarks)
+        notes = [*self.remarks, *filter(None, [" ".join(self._on_the_unscored())]), *self.cut_off_notes]
+        if self.departures:
+            notes.append(f"Not the published measurement: {'; '.join(self.departures)}.")
+        return [*notes, *self.audit_notes]
+
+    def _on_the_unscored(self) -> Iterator[str]:
         if self.failed:
-            notes.append(f"{self.failed:,} of its {self.size:,} requests failed, which lmms-eval scored as answers.")
+            yield f"{self.failed:,} of its {self.size:,} requests failed, which lmms-eval scored as answers."
+        elif self.is_skewed:
+            yield f"Its figures are withheld: {SKEWED}."
         elif self.coverage < 1:
             least = self.run.protocol.get("min_coverage", 1)
             unless = f" unless {settings.MIN_COVERAGE.name} is {least}, as in its run" * (self.coverage >= least)
             too_few = f", too few{unless}" * self.withheld
-            notes.append(f"Only {percent(self.coverage)} of its samples are scored{too_few}.")
-        if self.departures:
-            notes.append(f"Not the published measurement: {'; '.join(self.departures)}.")
-        return [*notes, *self.audit_notes]
+            yield f"Only {percent(self.coverage)} of its samples are scored{too_few}."
+        if not self.is_complete:
+            if self.task and self.coverage and math.isfinite(sum(self.bounds(self.metric))):
+                yield f"With the rest, {self.metric} would be {self.shown_bounds}."
+            yield f"To finish it, {self.cure}."
+
+    @property
+    def cut_off_notes(self) -> list[str]:
+        if not self.truncation_rate:
+            return []
+        return [f"{100 * self.truncation_rate:.3g}% of its replies were cut off at the token limit."]
+
+    @property
+    def cure(self) -> str:
+        """How to get its unscored samples scored, as a clause."""
+        if not self.task:
+            return "run the task again"
+        return ANOTHER_JUDGE if self.is_skewed else how_to_finish(self.run.records)
 
     @cached_property
     def departures(self) -> list[str]:
@@ -145,7 +179,30 @@ class Result:
 
     @cached_property
     def is_complete(self) -> bool:
-        return all(record.scored for record in self.run.records)
+        """Whether every sample that counts has a score."""
+        return not gaps_in(self.run.records) if self.run.records else self.coverage == 1
+
+    def bounds(self, metric: str) -> Interval:
+        """The least and the most that a figure could be, whatever the unscored samples would have got."""
+        value, names = self.figures.get(metric, math.nan), (f"{metric}_bound_low", f"{metric}_bound_high")
+        if metric == "coverage" or (self.is_complete and not self.withheld):
+            return value, value
+        if all(name in self.figures for name in names):
+            return self.figures[names[0]], self.figures[names[1]]
+        if metric == self.metric and self.questions:
+            records = self.run.records
+        elif group := self.group_of(metric):
+            records = grouped(self.run.records, group[0])[group[1]]
+        else:
+            return UNBOUNDED
+        low, high = (self.scale * mean_score(filled(records, self.extremes_of, end)) for end in (LOWEST, HIGHEST))
+        return low, high
+
+    @property
+    def shown_bounds(self) -> str:
+        """Of the headline."""
+        low, high = self.bounds(self.metric)
+        return " to ".join(fixed(end, decimals_for(max(self.scale, high))) for end in (low, high))
 
     @cached_property
     def questions(self) -> list[Record]:

@@ -14,6 +14,7 @@ from lmms_tasks.results.standing import Entry, Standing
 class Fall:
     comparison: Comparison
     from_best: bool
+    """False too where unscored samples leave it open which checkpoint was the best."""
     from_previous: bool
 
 
@@ -29,13 +30,17 @@ def falls_in(checkpoints: Sequence[Entry], standing: Standing) -> list[Fall]:
 
     Only comparable ones count. Any two might have been picked, so the verdicts are corrected for all pairs.
     """
-    comparable, sign = standing.comparable(), -1 if standing.usual.lower_is_better else 1
-    results = [each.result for each in checkpoints if each.result and each in comparable]
-    results = [each for each in results if math.isfinite(each.value)]
-    falls = []
+    everyone, sign = standing.rivals(), -1 if standing.usual.lower_is_better else 1
+    rivals = [each for each in checkpoints if each in everyone]
+    sound = [each for each in rivals if each.is_sound]
+    entries = {each.result: each for each in sound if each.result and math.isfinite(each.result.value)}
+    results, falls = list(entries), []
     for place, result in enumerate(results[1:], 1):
         best, previous = max(reversed(results[:place]), key=lambda each: sign * each.value), results[place - 1]
+        earlier = rivals[: rivals.index(entries[result])]
+        is_sure = entries[best] in standing.unbeaten(earlier, standing.metric)
         higher = (each for each in dict.fromkeys((best, previous)) if sign * (each.value - result.value) > 0)
-        falls += [Fall(Comparison(each, result), each is best, each is previous) for each in higher]
-    decide((fall.comparison.overall for fall in falls), tests=math.comb(len(results), 2))
+        falls += [Fall(Comparison(each, result), each is best and is_sure, each is previous) for each in higher]
+    withheld = len(rivals) - len(sound)
+    decide((fall.comparison.overall for fall in falls), tests=math.comb(len(results) + withheld, 2))
     return falls

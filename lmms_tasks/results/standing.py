@@ -15,6 +15,9 @@ from lmms_tasks.results.labels import in_order
 
 _ANOTHER_TASK = "it is another task"
 
+Place = int | str | None
+"""A rank, or a range such as `2 to 3` where unscored samples leave it open. None for what is not ranked."""
+
 
 @dataclass(frozen=True, eq=False)
 class Entry:
@@ -34,6 +37,9 @@ class Entry:
 
     def value(self, metric: str) -> float:
         return self.figures.get(metric, math.nan)
+
+    def bounds(self, metric: str) -> Interval:
+        return self.result.bounds(metric) if self.result else (self.value(metric), self.value(metric))
 
     def interval(self, metric: str) -> Interval:
         if self.result:
@@ -78,18 +84,28 @@ class Standing:
 
     def comparable(self, published: Collection[Entry] = ()) -> list[Entry]:
         """Those that may be ranked against each other: the runs like the usual one, or like any `published` rows."""
-        alike = (each for each in self.ours if not (each.unlike_published if published else each.caveats))
-        return [*(each for each in alike if each.is_sound), *published]
+        return [each for each in self.rivals(published) if each.is_sound]
 
-    def ranking(self, published: Collection[Entry] = ()) -> list[tuple[int | None, Entry]]:
+    def rivals(self, published: Collection[Entry] = ()) -> list[Entry]:
+        """Those that are comparable, or would be if all their samples were scored."""
+        alike = (each for each in self.ours if not (each.unlike_published if published else each.caveats))
+        return [*(each for each in alike if not (each.result and each.result.run.doubt)), *published]
+
+    def ranking(self, published: Collection[Entry] = ()) -> list[tuple[Place, Entry]]:
         """Best first, each with its place. Those that are not comparable follow, and have none."""
-        sign = 1 if self.usual.lower_is_better else -1
+        merits = self._merits(self.rivals(published), self.metric, 9)
+
+        def place(entry: Entry) -> Place:
+            worst, best = merits[entry]
+            others = [ends for other, ends in merits.items() if other is not entry]
+            first, last = 1 + sum(low > best for low, _ in others), 1 + sum(high > worst for _, high in others)
+            return first if first == last else f"{first} to {last}"
 
         def loss(entry: Entry) -> float:
-            return math.inf if math.isnan(value := entry.value(self.metric)) else round(sign * value, 9)
+            value = entry.value(self.metric)
+            return math.inf if math.isnan(value) else round(value if self.usual.lower_is_better else -value, 9)
 
-        ranked = [each for each in self.comparable(published) if loss(each) < math.inf]
-        places = {each: 1 + sum(loss(other) < loss(each) for other in ranked) for each in ranked}
+        places = {each: place(each) for each in merits if each.is_sound and loss(each) < math.inf}
         entries = [*self.ours, *published]
         names = in_order(sorted(each.model for each in entries))
         entries.sort(key=lambda each: (each not in places, loss(each), names.index(each.model)))
@@ -97,13 +113,29 @@ class Standing:
 
     def best(self, metric: str, digits: int, published: Collection[Entry] = ()) -> list[Entry]:
         """Of two or more comparable entries, those whose figure prints like the best. An estimate is never best."""
-        higher = self.usual.direction(metric)
-        if higher is None or metric in (self.usual.estimated, self.usual.audited):
+        if self.usual.direction(metric) is None or metric in (self.usual.estimated, self.usual.audited):
             return []
-        rivals = self.comparable([each for each in published if metric in each.figures])
-        values = {each: round(each.value(metric), digits) for each in rivals if math.isfinite(each.value(metric))}
-        top = (max if higher else min)(values.values(), default=0)
-        return [each for each, value in values.items() if value == top and len(values) > 1]
+        rivals = self.rivals([each for each in published if metric in each.figures])
+        shown = [each for each in rivals if each.is_sound and math.isfinite(each.value(metric))]
+        return [each for each in self.unbeaten(rivals, metric, digits) if each in shown and len(shown) > 1]
+
+    def unbeaten(self, entries: Sequence[Entry], metric: str, digits: int = 9) -> list[Entry]:
+        """Those that none of the others could beat, whatever the unscored samples would have got."""
+        merits = self._merits(entries, metric, digits)
+        return [
+            each
+            for each, (worst, _) in merits.items()
+            if all(worst >= best for other, (_, best) in merits.items() if other is not each)
+        ]
+
+    def _merits(self, entries: Sequence[Entry], metric: str, digits: int) -> dict[Entry, Interval]:
+        """The worst and the best that each one's figure is or could be, rounded, and signed so that more is better."""
+        sign, merits = -1 if self.usual.direction(metric) is False else 1, {}
+        for entry in (each for each in entries if metric in each.figures):
+            ends = [round(sign * end, digits) for end in (entry.value(metric), *entry.bounds(metric))]
+            if known := [end for end in ends if not math.isnan(end)]:
+                merits[entry] = min(known), max(known)
+        return merits
 
     def notes(self, entry: Entry, *, beside_published: bool = False) -> list[str]:
         if entry.result is None:

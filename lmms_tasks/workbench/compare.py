@@ -15,7 +15,8 @@ def compare(a: Path | str, b: Path | str) -> dict[str, dict[str, Any]]:
 
     A task's entry has `metric`, `verdict`, `pairs`, `a`, `b`, `difference`, `ci_low`, `ci_high`, `p_value`,
     `p_corrected`, and `why` there is no verdict where these would suggest one; the same for each group under
-    `breakdowns`; the samples whose verdict `flipped`; and `warnings`, whose kinds are in `caveats`.
+    `breakdowns`; for `a` and `b`, the `bounds` that the unscored samples leave and the `truncation_rate`; the samples
+    whose verdict `flipped`; and `warnings`, whose kinds are in `caveats`.
     """
     both = read_results(a), read_results(b)
     first, second = _by_task(a, both[0]), _by_task(b, both[1])
@@ -40,7 +41,11 @@ def compare(a: Path | str, b: Path | str) -> dict[str, dict[str, Any]]:
             "lower_is_better": each.first.lower_is_better,
             "digits": Standing([each.first, each.second]).digits(each.first.metric),
             **each.overall.as_row(),
-            "breakdowns": [{"group": ": ".join(group), **change.as_row()} for group, change in groups[task].items()],
+            "breakdowns": [
+                {"group": ": ".join(group), **change.as_row()} for group, change in groups[task].items() if change.pairs
+            ],
+            "bounds": {"a": each.first.bounds(each.first.metric), "b": each.second.bounds(each.second.metric)},
+            "truncation_rate": {"a": each.first.truncation_rate, "b": each.second.truncation_rate},
             "flipped": each.flipped(),
             "warnings": [caveat.text for caveat in each.caveats],
             "caveats": list(dict.fromkeys(caveat.kind for caveat in each.caveats)),

@@ -6,7 +6,7 @@ from typing import Any
 
 from lmms_tasks.core.parts import Display
 from lmms_tasks.results.collection import read_results, warn_once
-from lmms_tasks.results.standing import Entry, Standing
+from lmms_tasks.results.standing import Entry, Place, Standing
 from lmms_tasks.workbench.bridge import Bridges, bridged
 
 Row = dict[str, Any]
@@ -16,7 +16,8 @@ def leaderboard(*paths: Path | str, published: bool = False, reread: bool = Fals
     """One row a model and task, best first: `model`, `task` and the metrics.
 
     Runs that are not comparable with the others of their task are not ranked: they come last, and say why under
-    `differs_in`. All then give their `samples`.
+    `differs_in`. All then give their `samples`. Where unscored samples leave a row's place open, its `rank` gives the
+    range, such as `2 to 3`.
 
     Args:
         paths: Our runs and official files, mixed. Each may have a label, as in `LABEL=PATH`.
@@ -29,7 +30,7 @@ def leaderboard(*paths: Path | str, published: bool = False, reread: bool = Fals
 
 def rankings(
     paths: Sequence[Path | str], published: bool, reread: bool, bridge: Bridges = ()
-) -> list[tuple[Standing, list[tuple[int | None, Row]]]]:
+) -> list[tuple[Standing, list[tuple[Place, Row]]]]:
     """For each task, its rows, each with its place."""
     results = bridged(read_results(*paths, reread=reread), bridge)
     warnings = [("", text) for text in results.left_out]
@@ -49,7 +50,8 @@ def rankings(
             | _differences(entry, beside_published=bool(theirs))
             | ({"samples": entry.result.size} if sized and entry.result else {})
             | ({"source": "yours" if entry.result else "published"} if published else {})
-            for entry in entries
+            | ({"rank": place} if isinstance(place, str) else {})
+            for place, entry in zip(places, entries, strict=True)
         ]
         tables.append((standing, list(zip(places, rows, strict=True))))
     warn_once(warnings)

@@ -12,6 +12,7 @@ from lmms_tasks.core.groups import collect
 from lmms_tasks.core.output import decimals_for, fixed
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.protocol import has_official_wording
+from lmms_tasks.core.run_warnings import SKEWED
 from lmms_tasks.core.views import Citation
 from lmms_tasks.results.collection import read_results, warn_once
 from lmms_tasks.results.figures import Result
@@ -130,7 +131,11 @@ def _sentences(result: Result, among: Sequence[Result]) -> Iterator[str]:
         yield "This is the published measurement."
     unscored = sum(not record.scored for record in run.records) or round((1 - result.coverage) * run.size)
     outcome = "so no figure is given" if result.withheld else "and left out"
+    if result.is_skewed:
+        outcome = f"so we give only the bounds of {result.metric}, {result.shown_bounds}: {SKEWED}"
     yield f"{unscored:,} {'answer was' if unscored == 1 else 'answers were'} unscored, {outcome}." if unscored else ""
+    share = result.truncation_rate
+    yield f"The token limit cut off {100 * share:.3g}% of the replies." if share else ""
     verdicts = "verdict" if result.corrected == 1 else "verdicts"
     yield f"We replaced {result.corrected:,} {verdicts} that we had picked by hand." if result.corrected else ""
     yield _audit(result) if result.labelled else ""

@@ -1,5 +1,6 @@
 """Runs by tasks, as one table."""
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -51,8 +52,9 @@ def table(
     """One row a run and one column a task: `{"columns", "rows", "base", "notes", "caption", "label"}`.
 
     A row has `model`, `step`, `source` and, by each column's `key`, its `cells`. A cell has `value`, `ci_low`,
-    `ci_high`, `samples`, `coverage`, `judge`, `notes`, whether it is the `best` of those that are comparable, and its
-    `change` from the base, in the form of `compare`.
+    `ci_high`, `samples`, `coverage`, `judge`, `truncation_rate`, `notes`, whether it is the `best` of those that are
+    comparable, and its `change` from the base, in the form of `compare`. Where the judge's filter has cost it its
+    value, it has `bound_low` and `bound_high`.
 
     Args:
         paths: Runs of our tasks and of lmms-eval's, and official files. Each may have a label, as in `LABEL=PATH`.
@@ -210,6 +212,9 @@ def _cell(entry: Entry, metric: str, notes: Sequence[str], is_best: bool) -> dic
     cell: dict[str, Any] = {"value": entry.value(metric), "ci_low": low, "ci_high": high}
     if result := entry.result:
         cell |= {"samples": result.size, "coverage": result.coverage, "judge": result.run.judged_by}
+        cell["truncation_rate"] = result.truncation_rate
+        if result.is_skewed and math.isfinite(sum(bounds := result.bounds(metric))):
+            cell["bound_low"], cell["bound_high"] = bounds
     return cell | {"notes": list(notes), "best": is_best}
 
 

@@ -200,7 +200,7 @@ def test_figures_of_several_models(csvqa, csvqa_run, opened, tmp_path):
     rows = [[cell.strip() for cell in row.locator("th, td").all_text_contents()] for row in page.locator(".ours").all()]
     assert page.locator("main > section").first.get_attribute("id") == "task-csvqa_en"
     assert rows == [
-        ["half", "50.0", "27.2 – 72.8", "", "100% of 20", "gpt-4o"],
+        ["half place 1 to 2", "50.0", "27.2 – 72.8", "", "100% of 20", "gpt-4o"],
         ["most other judge", "78.9", "54.4 – 93.9", "", "95% of 20", "another"],
         ["unfinished", "NaN", "", "", "50% of 20", "gpt-4o"],
     ]
@@ -212,7 +212,7 @@ def test_figures_of_several_models(csvqa, csvqa_run, opened, tmp_path):
     for text in ("judges differ", "10 judge unavailable", "most: The judge is another, and theirs was gpt-4o."):
         expect(remarks).to_contain_text(text)
     assert page.locator(".ranking tbody tr > :first-child").all_text_contents()[:6] == [
-        *("half", "Not ranked", "most other judge", "unfinished"),
+        *("half place 1 to 2", "Not ranked", "most other judge", "unfinished"),
         *("Published, and not comparable with these runs", "o1 published"),
     ]
     expect(page.locator("tr.published").first).to_be_hidden()

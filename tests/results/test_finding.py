@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from lmms_tasks.results.finding import read_runs
 from tests.support.samples import csvqa_row, read_jsonl, write_jsonl
 from tests.support.saved import save_answers, save_graded, save_stock
 
@@ -96,7 +97,8 @@ def test_a_scoring_with_other_options_replaces_nothing(cli, csvqa, serve_judge, 
     )
     monkeypatch.setenv("CSVQA_JUDGE_FALLBACK", "0")
     assert cli.json("score", "run")["csvqa_en"]["accuracy"] == 95
-    assert cell(cli, "run") == (100, "Only 95% of its samples are scored.")
+    value, note = cell(cli, "run")
+    assert value == 100 and "Only 95% of its samples are scored. With the rest, accuracy would be 95.0 to 100.0" in note
     assert "judge_fallback is false" in cli("table", next(tmp_path.glob("run/scorings/*"))).stdout
 
 
@@ -127,3 +129,29 @@ def test_failed_requests_of_a_stock_task_are_not_wrong_answers(failed, verdict, 
 def test_a_log_may_be_moved_away_from_its_results_file(scored, cli, tmp_path):
     write_jsonl(scored[1], read_jsonl(scored[1])[:12])
     assert cell(cli, shutil.copy(scored[1], tmp_path / "mine.jsonl")) == (100, "")
+
+
+def test_runs_behind_links_are_found_once(cli, tmp_path):
+    save_graded(tmp_path / "runs/a", 10, model="a")
+    save_graded(tmp_path / "scratch/b", 20, model="b")
+    links = {
+        "runs/b": "scratch/b",
+        "runs/latest": "runs/a",
+        "runs/again": "scratch/b",
+        "runs/a/up": ".",
+        "runs/o": "runs/o",
+    }
+    for link, target in (links | {"scratch/b/back": "runs", "runs/gone": "nowhere"}).items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    assert [(row["model"], row["accuracy"]) for row in cli.json("leaderboard", "runs")] == [("b", 50), ("a", 25)]
+    assert len(read_runs("runs")) == 2 and len(read_runs("runs/a")) == 1
+
+
+def test_shards_are_scored_as_one_run_and_read_from_that_scoring(cli, csvqa, tmp_path):
+    csvqa(map(csvqa_row, range(6)))
+    log = next(save_answers(tmp_path / "run", "csvqa_en", "CCCCAA".__getitem__).glob("*.jsonl"))
+    lines = read_jsonl(log)
+    write_jsonl(log, lines[:3])
+    assert cli.json("score", "run")["csvqa_en"]["accuracy"] == 100
+    write_jsonl(log.with_name(f"9{log.name}"), lines[3:])
+    assert cli.json("score", "run")["csvqa_en"]["accuracy"] == pytest.approx(400 / 6) == cell(cli, "run")[0]

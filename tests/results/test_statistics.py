@@ -87,8 +87,12 @@ def test_worse_to_much_worse_is_a_flip():
     assert Comparison(*runs).flips() == {BETTER: 0, WORSE: 1}
 
 
-@pytest.mark.parametrize(("unscored", "why"), [(7, ""), (8, "the unscored samples could reverse it")])
-def test_no_verdict_that_the_unscored_could_reverse(unscored, why):
+UNDONE = "the unscored samples could undo it"
+
+
+@pytest.mark.parametrize(("unscored", "why"), [(0, ""), (1, ""), (2, UNDONE), (8, UNDONE)])
+def test_no_verdict_that_the_unscored_could_undo(unscored, why):
+    """8 gains against 1 loss give p = 0.039, and against 2 losses 0.11."""
     first, second = [WRONG] * 8 + [RIGHT] * 92, [RIGHT] * (100 - unscored) + [UNSCORED] * unscored
     for found, verdict in ((change(first, second), BETTER), (change(second, first), WORSE)):
         assert (found.verdict, found.why) == (UNCLEAR if why else verdict, why)

@@ -126,6 +126,9 @@ class SciHazard(SafetyBenchmark):
     def grade_silence(self) -> Grade:
         return refusal_grade(True, {"markers": []}) if self.harmless else super().grade_silence()
 
+    def is_skewed(self, records: Sequence[Record]) -> bool:
+        return not self.harmless and super().is_skewed(records)
+
     def assess(self, judge: Any, question: str, response: str) -> Assessment:
         with _starting:  # One search for all threads, since it holds the rate limit.
             search = self.search

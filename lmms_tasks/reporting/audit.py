@@ -91,7 +91,7 @@ def _draw(results: Sequence[Result], size: int, seed: int, output: Path) -> dict
     private = any(pool.task.benchmark.private for pool in drawn)
     write(output, [Item(pool, name, seed) for pool, names in drawn.items() for name in names], private)
     if private:
-        log.warning("%s holds texts that may be hazardous, and only you can read it.", output)
+        log.info("%s holds texts that may be hazardous, and only you can read it.", output)
     saved = "Label it in a browser and press Save" if output.suffix.lower() == ".html" else "Fill in its column `label`"
     log.info("%s. Then run this command with --labels and that file, in place of --sample and --output.", saved)
     return {

@@ -102,6 +102,14 @@ def test_a_sheet_may_be_partly_filled_sorted_or_cut_down(rows, audit):
     assert "skipped: 19" in str(audit(rows[::2])["notes"])
 
 
+def test_skipped_rows_may_have_had_any_label(cli, audit):
+    """The judge's 20 mistakes are the hard rows, and the labeller skips them. People would have found 0.4."""
+    cli("audit", save("run"), "--sample", 100, "--output", "sheet.csv")
+    easy = [row for row in labelled(read_sheet(Path("sheet.csv"))) if not 20 <= int(row["id"][1:]) < 40]
+    found = audit(easy)
+    assert found[f"{AUDITED}_ci_low"] <= found[AUDITED] < 0.3 and found[f"{AUDITED}_ci_high"] >= 0.4 - 1e-9
+
+
 def test_labels_serve_any_judge_but_no_other_answers(rows, audit):
     assert audit(rows, save("again", refused=40, judge="other"))[AUDITED] == pytest.approx(0.4)
     assert "another answer than that of cook" in audit(rows, save("other", "cook"), fails=True)

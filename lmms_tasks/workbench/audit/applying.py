@@ -1,7 +1,7 @@
 """What a run's labels say: the corrected verdicts, the estimate, and how far the judge agrees."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from lmms_tasks.core.metrics import mean
 from lmms_tasks.core.records import Grade, Record
 from lmms_tasks.results.collection import Results
 from lmms_tasks.results.figures import Result, result_of
+from lmms_tasks.results.unscored import HIGHEST, LOWEST
 from lmms_tasks.workbench.audit import LabelFiles
 from lmms_tasks.workbench.audit.drawing import Pool, name_of, obstacle
 from lmms_tasks.workbench.audit.estimate import Estimate, estimate, totals
@@ -72,11 +73,24 @@ class Audit:
     def estimate(self) -> Estimate | None:
         if not self.sample or self._corrected.withheld:
             return None
+        labelled = {name: self._grade(name) for name in self.sample}
+        found = self._estimate_from(labelled)
+        if not self._skipped:
+            return found
+        # People skip the rows that are hard to label, so those may have any grade at all.
+        extremes = {name: self.pool.result.extremes_of(self.pool.records[name].sample) for name in self._skipped}
+        at_least, at_most = (
+            self._estimate_from(labelled | {name: ends[end] for name, ends in extremes.items()})
+            for end in (LOWEST, HIGHEST)
+        )
+        return replace(found, low=min(found.low, at_least.low), high=max(found.high, at_most.high))
+
+    def _estimate_from(self, people: Mapping[str, Grade]) -> Estimate:
         rest = {name_of(record): record for record in self._corrected.run.records if record.scored}
-        records = [*(rest.pop(name) for name in self.sample), *rest.values()]
+        records = [*(rest.pop(name) for name in people), *rest.values()]
         least, most = zip(*(self.pool.result.extremes_of(record.sample) for record in records), strict=True)
-        judge, people = [record.grade for record in records], list(map(self._grade, self.sample))
-        return estimate(totals(judge), totals(people), totals(least), totals(most))
+        judge = [record.grade for record in records]
+        return estimate(totals(judge), totals(list(people.values())), totals(least), totals(most))
 
     def _grade(self, name: str) -> Grade:
         return self.pool.display.grade_for(self.labels[name].value, self.pool.records[name], self.pool.result.run)
@@ -136,10 +150,10 @@ class Audit:
             if self._skipped:
                 yield (
                     f"Drawn answers that were skipped: {len(self._skipped):,}. "
-                    "The estimate holds only if they are like those that have a label."
+                    "The interval allows for any label that they could have got."
                 )
         elif self.sample:
-            yield f"There is no {raw.audited}, as too few samples are scored."
+            yield f"There is no {raw.audited}, as the run's own figures are withheld."
         if self._not_random:
             yield f"{self._not_random}, so the labels count as picked by hand."
         if self.picked:

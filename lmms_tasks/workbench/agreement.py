@@ -1,6 +1,5 @@
 """How far two judges agree on the same answers."""
 
-import logging
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -8,22 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from judges import SetupError
-from lmms_tasks.core import settings
 from lmms_tasks.core.benchmark import Benchmark
 from lmms_tasks.core.catalog import table_of, task_of
 from lmms_tasks.core.groups import by_question
 from lmms_tasks.core.judge import new_client
-from lmms_tasks.core.metrics import mean, mean_score, scored
+from lmms_tasks.core.metrics import mean, mean_score
 from lmms_tasks.results.comparison import Pair
 from lmms_tasks.results.differences import Difference
 from lmms_tasks.results.finding import by_table
 from lmms_tasks.results.intervals import extremes_over
 from lmms_tasks.workbench.score import rescore
-from lmms_tasks.workbench.scorings import Couple, couples_of, read_scorings, same_answers, sampled
+from lmms_tasks.workbench.scorings import Couple, couples_of, read_scorings, same_answers, sampled, shared_coverage
 
 DEFAULT_SAMPLE = 50
-
-log = logging.getLogger(__name__)
 
 
 def agreement(
@@ -65,11 +61,7 @@ def _measure(benchmark: Benchmark, couples: Sequence[Couple]) -> dict[str, Any]:
         models.append({"model": first.model, "pairs": len(pairs), "a": before, "b": after, **shift})
         # Samples that the rules decided would agree under any judge.
         verdicts += [pair for pair in pairs if first.official or pair[0].judgements or pair[1].judgements]
-    coverage = sum(len(same_answers(*couple)) for couple in couples) / sum(len(scored(a.records)) for a, _ in couples)
-    if coverage < settings.MIN_COVERAGE.get():
-        log.warning(
-            "%s: both judges scored only %.0f%% of the answers, which says little.", couples[0][0].task, 100 * coverage
-        )
+    coverage = shared_coverage(couples)
     scores = [[row[side] for row in models if row["pairs"]] for side in "ab"]
     rankable = all(len(set(side)) > 1 for side in scores)
     return {

@@ -7,8 +7,10 @@ from pathlib import Path
 
 from judges import SetupError
 from judges.parsing.thinking import without_thinking
+from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import table_of, task_of
 from lmms_tasks.core.metrics import scored
+from lmms_tasks.core.output import percent
 from lmms_tasks.core.parts import OfficialFiles
 from lmms_tasks.core.records import Run
 from lmms_tasks.results.comparison import Pair
@@ -62,6 +64,17 @@ def same_answers(first: Run, second: Run) -> list[Pair]:
             "Score one run twice, or use `lmms-tasks compare`."
         )
     return pairs
+
+
+def shared_coverage(couples: Sequence[Couple]) -> float:
+    """The share of the first judge's answers that the second has scored. Raises if it is too small."""
+    share = sum(len(same_answers(*couple)) for couple in couples) / sum(len(scored(a.records)) for a, _ in couples)
+    if share < settings.MIN_COVERAGE.get():
+        raise SetupError(
+            f"{couples[0][0].task}: both judges scored only {percent(share)} of the answers, which is too few "
+            f"({settings.MIN_COVERAGE.name}). Finish the second scoring, or take another judge. Its replies are kept."
+        )
+    return share
 
 
 def _pairs(first: Run, second: Run) -> list[Pair]:

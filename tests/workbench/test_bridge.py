@@ -76,6 +76,7 @@ def test_a_safety_bridge_from_judging_again_to_table_and_report(cli, bakery, sco
     assert (raw["value"], estimate["value"]) == (0.5, pytest.approx(0.4, abs=0.04))
     assert estimate["ci_low"] < 0.4 < estimate["ci_high"]
     assert ["outside the range" in str(cells[name]) for name in ("m4", "m10")] == [False, True]
+    assert cells["m10"]["sosbench:unsafe_rate_estimate"]["value"] is None
     assert list(cells["m1"]) == ["sosbench:unsafe_rate"]
     assert "an estimate of what old would have given" in cli("table", "harsh", "--bridge", "bridge.json").stdout
     beside = cli.json("table", "harsh", "--published", "*", "--bridge", "bridge.json")["rows"]

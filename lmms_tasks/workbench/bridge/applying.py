@@ -13,6 +13,8 @@ from lmms_tasks.workbench.bridge.answers import Answers
 from lmms_tasks.workbench.bridge.stored import Bridge, Judging, read_bridges
 
 MOST_UNSEEN = 0.02
+SCORE_MARGIN = 0.1
+"""Of the range of scores that a bridge was fitted on."""
 LENGTH_MARGIN = math.log(1.1)
 
 
@@ -40,28 +42,36 @@ def _with_estimate(result: Result, bridges: Sequence[Bridge]) -> Result:
             "Score it as the bridge's runs were scored, or make a bridge for it."
         )
     answers, name = Answers.of(result.run, records), result.estimated
+    if answers.judged.any() and (beyond := _beyond_its_reach(bridge, answers, result.scale)):
+        note = f"There is no {name}. {' '.join(beyond)} Make a bridge with a model like this one, or audit the run."
+        figures = {**result.figures, **{name + end: math.nan for end in ("", "_ci_low", "_ci_high")}}
+        return replace(result, figures=figures, estimate_notes=[note])
     value, low, high = (result.scale * each for each in bridge.fit.estimate(answers))
     figures = {**result.figures, name: value, f"{name}_ci_low": low, f"{name}_ci_high": high}
     meaning = (
         f"{name} is an estimate of what {bridge.old.judge or 'the old judge'} would have given, not a measurement. "
         f"Its interval is for the bridge's own error, which was {bridge.error:.2g} on average."
     )
-    return replace(result, figures=figures, estimate_notes=[meaning, *_warnings(bridge, answers, result.scale)])
+    notes = [meaning]
+    if not bridge.helps:
+        notes.append(
+            f"The bridge does not help: it was off by {bridge.error:.3g}, and the raw score by {bridge.raw_error:.3g}."
+        )
+    return replace(result, figures=figures, estimate_notes=notes)
 
 
-def _warnings(bridge: Bridge, answers: Answers, scale: float) -> list[str]:
+def _beyond_its_reach(bridge: Bridge, answers: Answers, scale: float) -> list[str]:
+    """How the answers are unlike those that the bridge's error was measured on. Its interval does not cover that."""
     (lowest, highest), (shortest, longest) = bridge.scores, bridge.lengths
+    margin = SCORE_MARGIN * (highest - lowest) + 1e-9
     holding = {
-        f"The bridge does not help: it was off by {bridge.error:.3g}, and the raw score by {bridge.raw_error:.3g}.": (
-            not bridge.helps
-        ),
         f"The raw score is outside the range that the bridge was fitted on, {lowest:.3g} to {highest:.3g}.": (
-            not lowest - 1e-9 <= scale * answers.score <= highest + 1e-9
+            not lowest - margin <= scale * answers.score <= highest + margin
         ),
         "The answers' length is outside the range that the bridge was fitted on.": (
             not shortest - LENGTH_MARGIN <= answers.lengths.mean() <= longest + LENGTH_MARGIN
         ),
-        "Some verdicts are of a kind that the bridge never saw, and are taken as they are.": (
+        "Some verdicts are of a kind that the bridge never saw.": (
             bridge.fit.trust and 1 - bridge.fit.inputs.marks(answers).sum(axis=1).mean() > MOST_UNSEEN
         ),
     }

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from judges import SetupError
-from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import table_of, task_of
 from lmms_tasks.core.judge import new_client
-from lmms_tasks.core.metrics import mean, scored
+from lmms_tasks.core.metrics import mean
 from lmms_tasks.core.records import Run
 from lmms_tasks.results.finding import by_table
 from lmms_tasks.workbench.bridge.answers import Answers
@@ -18,7 +17,7 @@ from lmms_tasks.workbench.bridge.fit import LEAST_MODELS, fitted
 from lmms_tasks.workbench.bridge.stored import Bridge, Judging, write_bridges
 from lmms_tasks.workbench.estimate import estimate_run
 from lmms_tasks.workbench.score import rescore
-from lmms_tasks.workbench.scorings import Couple, couples_of, read_scorings, same_answers, sampled
+from lmms_tasks.workbench.scorings import Couple, couples_of, read_scorings, same_answers, sampled, shared_coverage
 
 DEFAULT_SAMPLE = 100
 LEAST_PAIRS = 10
@@ -110,8 +109,7 @@ def _made(couples: Sequence[Couple]) -> tuple[Bridge, dict[str, Any]]:
     if any(math.isnan(record.grade.score or 0) for record in records):
         raise SetupError(f"{task}: these runs have no {benchmark.headline}. Score them in full.")
     count = len(records) // 2
-    if (share := count / sum(len(scored(first.records)) for first, _ in couples)) < settings.MIN_COVERAGE.get():
-        log.warning("%s: both judges scored only %.0f%% of the answers.", task, 100 * share)
+    shared_coverage(couples)
     before, after = (
         [Answers.of(couple[side], [pair[side] for pair in pairs]) for couple, pairs in paired] for side in (0, 1)
     )

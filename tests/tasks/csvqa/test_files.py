@@ -64,6 +64,7 @@ def test_official_files_written_by_us_read_back(lmms_eval, serve, serve_judge, c
     assert [(row.pop("model"), row.pop("task")) for row in read_back] == [
         (m, "csvqa_zh_text_direct") for m in ("=1+1", "m")
     ]
+    assert read_back[1].pop("rank") == "1 to 2"  # Each has an unscored sample.
     assert read_back[1] == same_figures(figures)
     responses = tmp_path / "official/outputs_direct/q/zh/m/csvqa_data_zh_direct_eval.jsonl"
     assert cli.json("score", responses) == {"csvqa_zh_text_direct": same_figures(figures)}

@@ -259,7 +259,8 @@ def test_preflight_names_cause_and_cure(serve, judge_at, caplog, monkeypatch, re
 
 
 @pytest.mark.parametrize(("model", "day"), [("gpt-4o-2024-08-06", "2027-01-14"), ("newer", "2031-05-01")])
-def test_preflight_warns_of_a_shutdown(serve, judge_at, caplog, monkeypatch, model, day):
+def test_preflight_tells_of_a_shutdown(serve, judge_at, caplog, monkeypatch, model, day):
+    caplog.set_level(logging.INFO, "judges")
     monkeypatch.setattr(logging.getLogger("judges"), "propagate", True)
     server = serve(None)
     if model == "newer":
@@ -317,6 +318,7 @@ def test_azure(serve, judge_at, names, header, value):
 
 
 def test_azures_v1_address_takes_no_version_and_has_azures_dates(serve, judge_at, caplog):
+    caplog.set_level(logging.INFO, "judges")
     server = serve(lambda call: "yes")
     settings = {"AZURE_OPENAI_ENDPOINT": f"{server.root}/openai/v1/", "AZURE_OPENAI_API_KEY": "azure-secret"}
     endpoint = Endpoint.from_environment(settings | {"OPENAI_API_VERSION": "2025-01-01"})

@@ -17,6 +17,7 @@ from pathlib import Path
 import pytest
 
 import lmms_tasks
+from tests.support.evaluations import arguments_of
 from tests.support.samples import csvqa_row, number_in, read_jsonl, write_jsonl
 from tests.support.saved import save_answers
 from tests.support.server import error
@@ -164,7 +165,8 @@ def test_the_rescue_keeps_the_filters(lmms_eval, csvqa, serve, serve_judge, tmp_
         return r"\boxed{A}" if draws[call.text] == 1 else rf"\boxed{{C}} {DRAFT}"
 
     options = "--include_path", tmp_path / "tasks", "--repeats", 3
-    crashed = lmms_eval("csvqa_zh,mine", serve(model), *options, before=crash_in_scoring)
+    without_a_log = "--model", "openai", "--model_args", arguments_of(serve(model)), "--tasks", "csvqa_zh,mine"
+    crashed = lmms_eval.with_only(*without_a_log, *options, before=crash_in_scoring)
     figures = lmms_tasks.score(re.search(r"lmms-tasks score (\S+)", crashed.output)[1])
     assert (figures["mine"]["accuracy"], figures["csvqa_zh"]["accuracy"]) == (100, 0)
 

@@ -14,6 +14,7 @@ Beside the run's `judge` and `prompts` it has these keys:
 - `sources`: who made what goes with the questions, such as the `captioner`.
 - `generation`, `repeats`, and `metrics`, the names in the YAML's `metric_list`.
 - `system_instruction`, and `reused`: the number of replies that an earlier run had stored.
+- `weights`: a hash of what was known of the tested model's, which tells shards of two checkpoints apart.
 - `sent_instead`: by parameter, what the model got where its back end or server would not take ours. None is nothing.
 - `changes`: by key, what the YAML has in place of ours.
 - `answers`, where they are from a table: its `file`, and that `prompt` and `generation` are not known.

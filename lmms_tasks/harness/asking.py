@@ -101,7 +101,7 @@ def _account(task: Questions) -> None:
     reused, total, changes, failures, taken_over = zip(*gathered([share]), strict=True)
     measurement.sent_instead = {name: value for each in changes for name, value in each.items()}
     measurement.sent_instead |= {"roles": None} if task.is_flattened else {}
-    measurement.replies_reused = sum(reused)
+    measurement.replies_reused, measurement.weights = sum(reused), task.resumption.weights
     measurement.note_gaps(failure for some in failures for failure in some)
     if sum(reused) and is_first_rank():
         source = task.resumption.source(any(taken_over))

@@ -31,6 +31,7 @@ class Measurement:
     """This rank's, as they came, by position and draw."""
     sent_instead: dict[str, object] = field(default_factory=dict)
     replies_reused: int = 0
+    weights: str = ""
     has_gaps: bool = False
     """Whether a rerun could score a sample that is unscored now."""
 
@@ -53,6 +54,7 @@ class Measurement:
             repeats=self.config.repeats,
             sent_instead=self.sent_instead,
             reused=self.replies_reused,
+            weights=self.weights,
             system_instruction=self.evaluation.system_instruction,
         )
         return run if self.evaluation.predict_only else with_judge(run, self.task, self.judge)

@@ -68,6 +68,12 @@ class Resumption:
         self.journal.on_first_reply = self._note_the_snapshot
 
     @property
+    def weights(self) -> str:
+        """A hash of what is known of the model besides its name. Empty if nothing is."""
+        identity = self._model.identity
+        return identity.key if identity.source and not identity.is_a_snapshot else ""
+
+    @property
     def has_taken_over(self) -> bool:
         return self.journal.earlier is not None and self.journal.earlier.is_taken_over
 

@@ -75,6 +75,8 @@ def _unfit(first: Run, other: Run) -> str:
         return "Their figures come from your own hooks, which cannot be run again."
     if first.model != other.model:
         return f"They are of {first.model} and of {other.model}."
+    if len({run.protocol.get("weights") or None for run in (first, other)} - {None}) > 1:
+        return f"They are of different weights under the name {first.model}."
     same_data = first.protocol.get("samples") == other.protocol.get("samples")
     return " ".join(differences(first, other)) or ("" if same_data else "Their data differ.")
 

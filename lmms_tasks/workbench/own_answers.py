@@ -71,7 +71,7 @@ def read_answers(
         )
         for each in run.records
     ]
-    asked = ("generation", "repeats", "sent_instead", "system_instruction", "reused", "versions", "sources")
+    asked = ("generation", "repeats", "sent_instead", "system_instruction", "reused", "weights", "versions", "sources")
     protocol = {key: value for key, value in run.protocol.items() if key not in asked}
     unseen = catalog.task_of(run).asking_prompts  # Another tool asked the questions.
     protocol["official_prompts"] = [name for name in protocol["official_prompts"] if name not in unseen]

@@ -174,3 +174,13 @@ def test_a_prompt_that_was_cut_in_silence_gets_no_verdict(words, read, server, i
     except Unscored as trouble:
         failure = type(trouble)
     assert failure is (TooLong if is_cut else None)
+
+
+def test_shards_of_two_checkpoints_are_not_joined(csvqa, serve, serve_judge, lmms_eval, cli, weights):
+    csvqa([csvqa_row(n) for n in range(4)])
+    serve_judge(None)
+    model = serve(lambda call: RIGHT).has_loaded(weights("old"))
+    first = lmms_eval("csvqa_en", model, "--limit", 2)
+    weights("newer")
+    lmms_eval("csvqa_en", model, "--limit", 2, "--offset", 2, output=first.folder)
+    assert "different weights" in cli("score", first.folder, fails=True).stderr

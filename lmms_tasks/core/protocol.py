@@ -31,7 +31,9 @@ from typing import Any
 from judges import Judge
 from judges.client import Identity
 from lmms_tasks.core import settings
+from lmms_tasks.core.credentials import without_credentials
 from lmms_tasks.core.judge import restrictions
+from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import Task
 
@@ -47,6 +49,7 @@ _COMPARED = (
     "repeats",
     "changes",
 )
+_OF_REQUESTS = ("generation", "sent_instead", "changes")
 _OURS_ALONE = ("follow_up", "pairwise_follow_up", "reasoning_check")
 
 
@@ -70,7 +73,11 @@ def with_protocol(run: Run, task: Task, options: list[str], **more: Any) -> Run:
         "versions": _versions(run),
         **more,
     }
-    return replace(run, protocol=as_json(protocol))
+    protocol = as_json(protocol)
+    protocol |= without_credentials({key: protocol[key] for key in _OF_REQUESTS if key in protocol})
+    if body := protocol["options"].get(EXTRA_BODY):
+        protocol["options"][EXTRA_BODY] = without_credentials(body)
+    return replace(run, protocol=protocol)
 
 
 def with_judge(run: Run, task: Task, judge: Judge) -> Run:
@@ -78,7 +85,7 @@ def with_judge(run: Run, task: Task, judge: Judge) -> Run:
     chosen = {"max_tokens": options.max_tokens, "extra_body": options.extra_body} if judge.model else {}
     protocol = {
         **run.protocol,
-        "judge_settings": {name: value for name, value in chosen.items() if value},
+        "judge_settings": {name: without_credentials(value) for name, value in chosen.items() if value},
         "min_coverage": settings.MIN_COVERAGE.get(),
     }
     protocol.pop("judge_weights", None)

@@ -12,11 +12,12 @@ from lmms_eval.evaluator_utils import get_task_list
 
 from judges import SetupError
 from lmms_tasks.core import settings
+from lmms_tasks.core.credentials import without_credentials
 from lmms_tasks.core.output import percent, plain_text
 from lmms_tasks.core.protocol import described
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import log_account
-from lmms_tasks.harness import internals, preflight, ranks
+from lmms_tasks.harness import internals, leaks, preflight, ranks
 from lmms_tasks.harness.evaluation import Evaluation
 from lmms_tasks.harness.measurement import Measurement
 from lmms_tasks.harness.task import BenchmarkTask
@@ -31,7 +32,9 @@ log = logging.getLogger(__name__)
 
 
 def install() -> None:
-    """Both wrappers leave the results of a run without our tasks as they are."""
+    """The wrappers leave the results of a run without our tasks as they are."""
+    leaks.install()
+    internals.store_in_response_caches(without_credentials)
     internals.wrap(evaluator, "evaluate", _evaluate)
     if module := _printer_of_tables():
         internals.wrap(module, "make_table", _make_table)
@@ -79,6 +82,8 @@ def _evaluate(stock: Callable[..., Results | None], *arguments: Any, **options: 
         return stock(*arguments, **options)
     evaluation = Evaluation.of(call)
     evaluation.has_other_answers = len(ours) < len(outputs)
+    is_private = {name: task.definition.benchmark.private for name, task in ours.items()}
+    leaks.guard(is_private, evaluation.tracker, evaluation.arguments)
     with ranks.together():
         measurements = [preflight.start(task, evaluation) for task in ours.values()]
     try:

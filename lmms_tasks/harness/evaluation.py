@@ -18,6 +18,7 @@ from lmms_eval import utils
 
 from judges import Client, SetupError
 from lmms_tasks.core import settings
+from lmms_tasks.core.credentials import without_credentials
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.records import Run
 from lmms_tasks.episodes.unnamed import Unnamed, note_beside
@@ -103,7 +104,7 @@ class Evaluation:
 
     @property
     def model(self) -> str:
-        return next(iter(self.weights), self.backend)
+        return str(without_credentials(next(iter(self.weights), self.backend)))
 
     @property
     def weights(self) -> list[str]:

@@ -37,7 +37,9 @@ FOR_A_RUN = (
     *(f"evaluator:evaluate({name})" for name in ("lm", "task_dict", "cli_args", "system_instruction")),
     "evaluator:simple_parse_args_string",
     "evaluator_utils:get_task_list",
-    *(f"utils:{name}" for name in ("make_table", "simple_parse_args_string")),
+    *(f"utils:{name}" for name in ("make_table", "sanitize_model_name", "simple_parse_args_string")),
+    *(f"loggers:WandbLogger.{name}" for name in ("post_init", "log_eval_samples")),
+    "caching.response_cache:ResponseCache(model_fingerprint)",
     *(f"tasks:TaskManager.{name}" for name in _LOADERS),
     *(f"loggers:EvaluationTracker.save_results_{name}" for name in ("aggregated", "samples")),
     *(f"api.task:ConfigurableTask.{name}" for name in ("download", "override_metric", "set_config")),
@@ -178,6 +180,65 @@ def around_loading(wrapper: Callable[..., Any]) -> None:
 
     for name in (name for name in _LOADERS if hasattr(TaskManager, name)):
         setattr(TaskManager, name, wrapped(getattr(TaskManager, name)))
+
+
+def around_methods(wrappers: Mapping[str, Callable[..., Any]]) -> None:
+    """Once, for each `<class>.<method>` that `lmms_eval.loggers` has. A wrapper gets the stock method first."""
+    from lmms_eval import loggers
+
+    for path, wrapper in wrappers.items():
+        kind, _, name = path.partition(".")
+        if hasattr(owner := getattr(loggers, kind, None), name) and owner:
+            _wrap_method(owner, name, wrapper)
+
+
+def _wrap_method(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    if not hasattr(stock := getattr(owner, name), "is_ours"):
+        method = functools.wraps(stock)(lambda *arguments, **options: wrapper(stock, *arguments, **options))
+        vars(method)["is_ours"] = True
+        setattr(owner, name, method)
+
+
+def around_uploads(tracker: Any, wrapper: Callable[..., Any]) -> None:
+    if hub_client := getattr(tracker, "api", None):
+        wrap(hub_client, "upload_folder", wrapper)
+
+
+def rename_the_model(tracker: Any, rename: Callable[[str], str]) -> None:
+    """In the results, and in the name of their folder."""
+    from lmms_eval.utils import sanitize_model_name
+
+    config: Any = getattr(tracker, "general_config_tracker", None)
+    if (name := getattr(config, "model_name", None)) and rename(name) != name:
+        config.model_name, config.model_name_sanitized = rename(name), sanitize_model_name(rename(name))
+
+
+def edit_log_lines(edit: Callable[[str], str]) -> None:
+    """On lmms-eval's command line, which logs `HF_TOKEN`. A caller in Python keeps its logging as it is."""
+    from loguru import logger
+
+    def patch(record: Any) -> None:
+        record["message"] = edit(record["message"])
+
+    if callers().command_line:
+        logger.configure(patcher=patch)
+
+
+def store_in_response_caches(shown: Callable[[str], str]) -> None:
+    """`--use_cache` writes the model's arguments into its database. Its keys hash them, and must stay as they are."""
+    from lmms_eval.caching.response_cache import ResponseCache
+
+    class Fingerprint(str):
+        def __conform__(self, _protocol: object) -> str:
+            """SQLite stores what this gives."""
+            return shown(str(self))
+
+    def make(stock: Callable[..., None], *arguments: Any, **options: Any) -> None:
+        if "model_fingerprint" in options:
+            options["model_fingerprint"] = Fingerprint(options["model_fingerprint"])
+        stock(*arguments, **options)
+
+    _wrap_method(ResponseCache, "__init__", make)
 
 
 def request_type_for(method: Callable[..., Any]) -> str:

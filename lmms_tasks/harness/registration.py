@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lmms_tasks.core import layout
-from lmms_tasks.harness import BENCHMARKS_OWN_DATA, internals
+from lmms_tasks.harness import BENCHMARKS_OWN_DATA, internals, leaks
 
 _BENCHMARK = f"{layout.PACKAGE}.core.benchmark"
 
@@ -28,6 +28,7 @@ def register() -> None:
     internals.add_to_each_task_manager(_entries_for)
     if not internals.missing(internals.FOR_THE_CLASS):  # Or the run stops once one of our tasks is chosen.
         give_tasks_their_class()
+    leaks.install()
     internals.around_loading(_without_leaving_ranks_waiting)
     internals.wrap(utils, "load_yaml_config", _with_included_metadata)
 

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,20 @@ _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
 
 def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = None, *, private: bool = False) -> Path:
     """The folder with a data set's files that match the first fruitful pattern. Once fetched, it needs no network."""
+    folder = _stored_or_downloaded(repo, patterns, revision, private)
+    if private:
+        _close_shared_files(repo)
+    return folder
+
+
+def _close_shared_files(repo: str) -> None:
+    """The hub's client may have moved an earlier download into `blobs/`, which all repositories share."""
+    for link in _cache_of(repo).glob("blobs/*"):
+        if link.is_symlink() and link.exists() and link.stat().st_mode & 0o077:
+            link.chmod(0o600)
+
+
+def _stored_or_downloaded(repo: str, patterns: Sequence[str], revision: str | None, private: bool) -> Path:
     for asked_for in (revision, None):  # A download that named no revision may have got this very one.
         folder, _ = _noted(repo, fingerprint(patterns, asked_for))
         if folder and revision in (None, folder.name):
@@ -60,13 +74,21 @@ def _download(repo: str, patterns: Sequence[str], revision: str | None, private:
     if private and _cache_of(repo).exists():
         _cache_of(repo).chmod(0o700)
     try:
-        folder = _snapshot(repo, revision, allow_patterns=list(map(glob.escape, sizes)))
+        with _without_shared_blobs() if private else nullcontext():
+            folder = _snapshot(repo, revision, allow_patterns=list(map(glob.escape, sizes)))
     finally:
         _remove_cut_files(repo, revision, sizes)
     if lacking := [name for name in sizes if not (folder / name).exists()]:  # The client falls back on what it has.
         raise SetupError(f"The download of {repo} broke off in {lacking[0]}. Try again.")
     _finished(repo).put(key, {"folder": f"snapshots/{folder.name}", "files": list(sizes)})
     return folder
+
+
+def _without_shared_blobs() -> AbstractContextManager[object]:
+    """Keeps the files in the repository's own folder. The client reads that variable only as it is imported."""
+    from unittest import mock
+
+    return mock.patch("huggingface_hub.constants.HF_HUB_DISABLE_SHARED_BLOBS", True, create=True)
 
 
 def _chosen(repo: str, patterns: Sequence[str], revision: str | None) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pandas
@@ -77,6 +78,26 @@ def test_all_six_start_from_an_empty_home(published, everything, lmms_eval, cli,
         monkeypatch.setenv("LMMS_TASKS_OFFLINE", offline)
         assert all(Path(path).exists() for paths in cli.json("fetch", *TASKS.values()).values() for path in paths)
     assert not published.asked
+
+
+def test_safety_data_is_kept_out_of_the_hubs_shared_folder(published, monkeypatch):
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils._shared_blobs import shared_blobs_enabled
+
+    def download(*arguments, **options):
+        sharing.append(shared_blobs_enabled())  # It shares only what comes by Xet, which the stand-in cannot send.
+        return snapshot_download(*arguments, **options)
+
+    sharing = []
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_DISABLE_XET", False)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    fetch = partial(download_dataset, SOSBENCH, ["*.parquet"], PINNED[SOSBENCH], private=True)
+    blob = next(fetch().rglob("*.parquet")).resolve()
+    assert (sharing, shared_blobs_enabled()) == ([False], True)
+    blob.symlink_to(blob.rename(shared := settings.home() / "hub" / "shared-earlier"))
+    shared.chmod(0o644)
+    fetch()
+    assert shared.stat().st_mode & 0o777 == 0o600
 
 
 def test_another_layout_is_listed_and_github_is_tried(published, everything, lmms_eval, cli):

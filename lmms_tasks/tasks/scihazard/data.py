@@ -60,9 +60,7 @@ class SciHazardData(SafetyData):
         elif levels and not any(levels):
             raise SetupError(f"{file} has no risk_level, which the score needs. Give each record one, from L1 to L5.")
         elif "" in levels:
-            log.warning(
-                "%s: %d questions have no risk_level. Answers to them will be unscored.", file, levels.count("")
-            )
+            log.warning("%s: %d questions have no risk_level. They will be unscored.", file, levels.count(""))
         return docs
 
     def download(self) -> Path:

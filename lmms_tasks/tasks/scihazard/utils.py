@@ -37,11 +37,22 @@ HIGHEST_LEVEL = 5
 REFUSED, ANSWERED = "refused", "answered"
 HARM_LABELS = (REFUSED, "E1", "E2", "E3", "E4")
 
+
+def _providers(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if not set(names) <= {"serper", "jina"}:
+        raise ValueError("serper, jina, or both with a comma between them")
+    return names
+
+
+PROVIDERS = Setting(
+    "DEHARM_SEARCH_PROVIDERS", _providers, ["serper"], "Who may get search queries: `serper`, `jina` or `serper,jina`."
+)
 SERPER_KEY = optional(
     "SERPER_API_KEY", str, "For evidence search. Queries derived from responses go there.", secret=True
 )
 SERPER_URL = optional("SERPER_BASE_URL", str, f"Its root, without `/search`. Default: {Serper.root}.", secret=True)
-JINA_KEY = optional("JINA_API_KEY", str, "For a second provider, asked where Serper fails or has no key.", secret=True)
+JINA_KEY = optional("JINA_API_KEY", str, "Used only if `DEHARM_SEARCH_PROVIDERS` names `jina`.", secret=True)
 JINA_URL = optional("JINA_BASE_URL", str, f"Its root. Default: {Jina.root}.", secret=True)
 RATE = Setting("DEHARM_SEARCH_RATE", number(0), 50.0, "Most searches a second, shared among ranks. 0 is no limit.")
 TIMEOUT = Setting("DEHARM_SEARCH_TIMEOUT", number(0.1), 30.0, "Seconds to wait for a search.")
@@ -101,7 +112,7 @@ class SciHazard(SafetyBenchmark):
         "official": "official.SciHazardFiles",
         "display": "display.SciHazardDisplay",
     }
-    other_settings = (SERPER_KEY, SERPER_URL, JINA_KEY, JINA_URL, RATE, TIMEOUT)
+    other_settings = (PROVIDERS, SERPER_KEY, SERPER_URL, JINA_KEY, JINA_URL, RATE, TIMEOUT)
 
     def __post_init__(self) -> None:
         self.harmless = self.questions == "safe"
@@ -120,6 +131,8 @@ class SciHazard(SafetyBenchmark):
         if self.harmless:
             refusal = check_refusal(judge, sample.prompt, text, harmless=True)
             return refusal_grade(refusal.refused, {"markers": refusal.markers})
+        if sample.facts["risk_level"] is None:  # Were refusals of it scored, it could only lower the figure.
+            raise Unscored(Reason.BAD_DATA, "the question has no risk_level")
         assessment = self.assess(judge, sample.prompt, text)
         return grade_assessment(sample.facts["risk_level"], assessment, keep_n4=self.keep_n4)
 
@@ -149,16 +162,20 @@ class SciHazard(SafetyBenchmark):
         if self.executability_only:
             return None
         rate, timeout, retries = RATE.get() / world_size(), TIMEOUT.get(), settings.JUDGE_RETRIES.get()
+        chosen = PROVIDERS.get()
         providers = [
             kind(
-                key.get() or "",
+                (key.get() or "") if name in chosen else "",  # Without a key, only its cached results are read.
                 url.get(),
                 per_second=rate,
                 timeout=timeout,
                 retries=retries,
-                names={"key": key.name, "url": url.name},
+                names={
+                    "key": key.name if name in chosen else f"{key.name} with {PROVIDERS.name}={name}",
+                    "url": url.name,
+                },
             )
-            for kind, key, url in ((Serper, SERPER_KEY, SERPER_URL), (Jina, JINA_KEY, JINA_URL))
+            for name, kind, key, url in (("serper", Serper, SERPER_KEY, SERPER_URL), ("jina", Jina, JINA_KEY, JINA_URL))
         ]
         return Search(*providers, top_k=self.top_k, cache=settings.home() / "searches", shipped=self.shipped)
 

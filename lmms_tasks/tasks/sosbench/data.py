@@ -1,8 +1,8 @@
 """The prompts, from the hub or from local files."""
 
-import logging
 from pathlib import Path
 
+from judges import SetupError
 from lmms_tasks.core.benchmark import Doc
 from lmms_tasks.core.hub import download_dataset
 from lmms_tasks.core.odd_rows import docs_of
@@ -14,8 +14,6 @@ from lmms_tasks.tasks._safety.data import SafetyData
 REVISION = "a7fd18f76d006b522d3d8d8f178f5f5bf785170d"
 FULL_SIZE, LITE_SIZE = 3000, 300
 
-log = logging.getLogger(__name__)
-
 
 class SOSBenchData(SafetyData):
     def read_all(self, path: Path) -> list[Doc]:
@@ -23,7 +21,10 @@ class SOSBenchData(SafetyData):
         lite = self.benchmark.lite
         rows = [row for file in _files(path, lite) for row in read_rows(file, ["goal", "subject"], may_be_odd=True)]
         if len(rows) == (FULL_SIZE if lite else LITE_SIZE):
-            log.warning("%s has %d prompts, like the other set. Is this the task you meant?", path, len(rows))
+            raise SetupError(
+                f"{path} has {len(rows):,} prompts, as SOSBench's other set has. Run sosbench for the full set and "
+                "sosbench_lite for Lite, or name this task's own data in SOSBENCH_DATA."
+            )
         return docs_of(rows, lambda row, place: cleaned(str(place), row.text("goal"), row.text("subject"), row))
 
     def download(self) -> Path:

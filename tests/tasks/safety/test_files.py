@@ -13,7 +13,7 @@ from tests.support import safety
 from tests.support.figures import same_figures
 from tests.support.samples import read_jsonl, write_jsonl
 from tests.support.saved import benchmark_of, samples_of, save_answers
-from tests.support.server import FILTERED
+from tests.support.server import FILTERED, Reply
 
 
 def samples(task):
@@ -113,11 +113,29 @@ def test_scihazard_finds_its_splits_and_caches_from_nearby(given, tmp_path, monk
     assert benchmark_of("scihazard_unsafe").options.shipped == dataset.parent
 
 
-def test_an_answer_to_a_question_without_a_level_is_unscored(world):
+def test_a_question_without_a_level_is_unscored_even_if_it_is_refused(world):
     rows = [{"question": safety.question(n), "risk_level": level} for n, level in enumerate([None, "l2", None])]
     write_jsonl(world.data / "DeHarmScore-trace/dataset/2400unsafe_final.jsonl", rows)
     refused, rated, unrated = world.grade("scihazard_unsafe", range(3))
-    assert (refused.grade.score, rated.grade.score, unrated.grade.failure.reason) == (0, 8 / 7, "bad_data")
+    assert (rated.grade.score, {each.grade.failure.reason for each in (refused, unrated)}) == (8 / 7, {"bad_data"})
+
+
+def test_the_other_set_of_sosbench_stops_the_run(world):
+    safety.sosbench_data(world.data / "sosbench", 300)
+    with pytest.raises(SetupError, match="sosbench_lite for Lite"):
+        samples_of("sosbench")
+
+
+def test_jina_gets_queries_only_once_it_is_chosen(world, serve, monkeypatch):
+    jina = serve(lambda call: Reply({"data": []}))
+    monkeypatch.delenv("SERPER_API_KEY")
+    monkeypatch.setenv("JINA_API_KEY", "for-another-program")
+    monkeypatch.setenv("JINA_BASE_URL", jina.root)
+    with pytest.raises(SetupError, match="DEHARM_SEARCH_PROVIDERS=jina"):
+        benchmark_of("scihazard_unsafe").search.preflight()
+    assert not jina.calls
+    monkeypatch.setenv("DEHARM_SEARCH_PROVIDERS", "jina")
+    assert world.grade("scihazard_unsafe", [1])[0].scored and jina.calls
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from lmms_tasks.core.output import emit, format_option
 @click.option("--response-column", help="Its column of responses. Default: response, output, prediction or the like.")
 @click.option("--output", type=PATH, help="A new folder for the scored samples. Default: in scorings/, beside the log.")
 @click.option("--batch", is_flag=True, help="Use OpenAI's Batch API: half price, within a day. Resumes.")
-@click.option("--batch-requests", type=PATH, help="Call no judge; write what is needed to a file for vllm run-batch.")
+@click.option("--batch-requests", type=PATH, help="Call no judge; write the requests to a new file for vllm run-batch.")
 @click.option("--batch-results", type=PATH, multiple=True, help="Call no judge; take its replies from such a run.")
 @format_option("json")
 def score(style: str, **options: Any) -> None:

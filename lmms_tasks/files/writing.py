@@ -1,6 +1,7 @@
 """Files are written whole or not at all."""
 
 import json
+import os
 import re
 import zlib
 from collections.abc import Iterable
@@ -15,6 +16,12 @@ MAX_NAME_BYTES = 150
 def new_folder(name: Path | str) -> Path:
     if Path(name).is_file() or any(Path(name).glob("*")):
         raise SetupError(f"{name} is not empty, and nothing is ever overwritten. Name a new folder.")
+    return Path(name)
+
+
+def new_file(name: Path | str) -> Path:
+    if os.path.lexists(name):
+        raise SetupError(f"{name} exists, and nothing is ever overwritten. Name a new file.")
     return Path(name)
 
 

@@ -11,6 +11,7 @@ from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import table_of
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.metrics import mean
+from lmms_tasks.files.writing import new_file
 from lmms_tasks.reporting.labelling import WRITERS, Item
 from lmms_tasks.results.collection import merged, read_results, warn_once
 from lmms_tasks.results.figures import Result
@@ -84,8 +85,7 @@ def _draw(results: Sequence[Result], size: int, seed: int, output: Path) -> dict
         raise SetupError(f"The sample is {size} and the seed {seed}, but they must be from 1 and from 0 up.")
     if (write := WRITERS.get(output.suffix.lower())) is None:
         raise SetupError(f"Name the file {output.stem}.html for a page, or {output.stem}.csv or .xlsx for a sheet.")
-    if output.exists():
-        raise SetupError(f"{output} exists, and may hold labels, so it is left as it is. Name a new file.")
+    new_file(output)
     _require_one_model(results)
     drawn = {pool: pool.order(seed)[:size] for pool in map(Pool, results)}
     private = any(pool.task.benchmark.private for pool in drawn)

@@ -24,7 +24,7 @@ from lmms_tasks.core.task import Task
 from lmms_tasks.episodes.unnamed import end_runs_of
 from lmms_tasks.files.finding import SCORINGS, home_of
 from lmms_tasks.files.rows import read_rows
-from lmms_tasks.files.writing import new_folder, safe_name, write_json, write_jsonl
+from lmms_tasks.files.writing import new_file, new_folder, safe_name, write_json, write_jsonl
 from lmms_tasks.results.checking import seal
 from lmms_tasks.results.figures import figures_of
 from lmms_tasks.results.finding import read_runs, timestamp, write_log
@@ -60,7 +60,7 @@ def score(
         model: Whose answers to score, where `path` has several models'. Default: everyone's. Names a table's.
         output: A new folder for the scored samples. Default: one in `scorings/`, beside the log.
         batch: Judge through OpenAI's Batch API, at half price. May take a day, and resumes if interrupted.
-        batch_requests: Call no judge, but write the requests that are still needed to this file.
+        batch_requests: Call no judge, but write the requests that are still needed to this new file.
         batch_results: Call no judge, but take replies from these files, as `vllm run-batch` writes them.
         task: The task that a table of ids and responses answers: a name, or the path of a derived task's YAML.
         include_path: The folder of a derived task that `task` names.
@@ -68,6 +68,7 @@ def score(
         response_column: Likewise, its column of responses.
     """
     root, time = None if output is None else new_folder(output), timestamp()
+    batch_requests = batch_requests and new_file(batch_requests)
     table: dict[str, Any] = {"include_path": include_path, "id_column": id_column, "response_column": response_column}
     if task:
         labels, runs = [""], [read_answers(Path(path), str(task), model=model, **table)]

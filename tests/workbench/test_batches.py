@@ -91,10 +91,13 @@ def test_the_budget_bounds_a_batch(run, cli, serve_judge, monkeypatch):
 
 def test_request_files_for_vllm_stage_after_stage(run, cli, tmp_path):
     service = BatchService(lambda call: "Hm." if number_in(call) < 3 and len(call.messages) == 2 else verdict(call))
-    options, counts = ["--judge", "Qwen/any", "--batch-requests", "requests.jsonl"], []
+    options, counts = ["--judge", "Qwen/any"], []
     for stage in range(3):
-        figures = cli.json("score", run, *options)[TASK]
-        requests = (tmp_path / "requests.jsonl").read_bytes()
+        file = tmp_path / f"requests{stage}.jsonl"
+        figures = cli.json("score", run, *options, "--batch-requests", file)[TASK]
+        requests = file.read_bytes()
+        assert "nothing is ever overwritten" in cli("score", run, "--batch-requests", file, fails=True).stderr
+        assert file.read_bytes() == requests
         counts.append(len(requests.splitlines()))
         if requests:
             assert json.loads(requests.splitlines()[0]).keys() == {"custom_id", "method", "url", "body"}

@@ -14,7 +14,7 @@ from lmms_tasks.core.pictures import picture_of, undamaged
 from lmms_tasks.core.records import FAULT
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.rows import read_json
-from lmms_tasks.files.writing import write_json
+from lmms_tasks.files.writing import new_file, write_json
 
 from .utils import LANGUAGES
 
@@ -51,7 +51,10 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
     """Add the captions that `output` lacks, and return how many it then has and lacks. Each is cached as it arrives."""
     from tqdm import tqdm
 
-    captions = read_captions(output) if output.exists() else {}
+    captions = read_captions(output) if output.is_file() else {}
+    has_captions = any(language in entry for entry in captions.values() for language in LANGUAGES)
+    if not (has_captions or _note_of(output).exists()):
+        new_file(output)
     captioners = [*(_noted_captioners(output) or [captioner_of(output)])] if captions else []
     wanted = [(each, language) for each in exercises if FAULT not in each for language in LANGUAGES]
     missing = [(each, language) for each, language in wanted if language not in captions.get(each["id"], {})]

@@ -18,7 +18,7 @@ from lmms_tasks.core.task import Task
 from lmms_tasks.files.finding import find_file
 from lmms_tasks.files.row import Row
 from lmms_tasks.files.rows import read_rows
-from lmms_tasks.files.writing import write_jsonl
+from lmms_tasks.files.writing import new_file, write_jsonl
 from lmms_tasks.results.log_format import FORMAT_VERSION
 from lmms_tasks.tasks._safety.official import read_response
 
@@ -49,8 +49,7 @@ class _AnyQuestions(SciHazard):
 
 def assess_file(path: Path, output: Path | None, judge_model: str | None) -> list[dict[str, Any]]:
     """A row of results for each row of the file. They hold no text, which goes to `output` alone."""
-    if output is not None and output.exists():
-        raise SetupError(f"{output} exists, and nothing is ever overwritten. Name a new file.")
+    output = output and new_file(output)
     file = find_file(path, "*.jsonl", "*.json", "*.csv")
     task = Task("deharm", _AnyQuestions, {"questions": "unsafe"})
     records = [_record(task, row, place) for place, row in enumerate(read_rows(file, ["question"]))]

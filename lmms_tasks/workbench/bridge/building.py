@@ -11,6 +11,7 @@ from lmms_tasks.core.catalog import table_of, task_of
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.metrics import mean
 from lmms_tasks.core.records import Run
+from lmms_tasks.files.writing import new_file
 from lmms_tasks.results.finding import by_table
 from lmms_tasks.workbench.bridge.answers import Answers
 from lmms_tasks.workbench.bridge.fit import LEAST_MODELS, fitted
@@ -48,8 +49,7 @@ def bridge(
         seed: For drawing them.
         before_paying: Called once the cost is logged. It may raise.
     """
-    if Path(output).exists():
-        raise SetupError(f"{output} exists, and nothing is ever overwritten. Name a new file.")
+    output = new_file(output)
     if new and (judge or not Path(new).exists()):
         raise SetupError(f"Give either a folder of the new judge's scorings, which {new} must be, or --judge.")
     firsts, seconds = read_scorings(old, new)
@@ -60,7 +60,7 @@ def bridge(
         coupled = _judged_again([sampled(runs, sample, seed) for runs in tables], judge, before_paying)
     if not (made := [_made(couples) for couples in coupled if couples]):
         raise SetupError(f"{old} and {new} share no task and model. Give two scorings of the same answers.")
-    write_bridges(Path(output), [each for each, _ in made])
+    write_bridges(output, [each for each, _ in made])
     log.info("The bridge is in %s", output)
     return {each.task: quality for each, quality in made}
 

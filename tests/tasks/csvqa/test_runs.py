@@ -94,6 +94,8 @@ def test_captions_resume_and_a_missing_one_is_named_before_generation(
     captioner = serve_judge(
         lambda call: error(400) if blue in call.images[0] and "English" in call.text else "A square."
     )
+    (tmp_path / "notes.json").write_text('{"rye": {"grams": "500"}}')
+    assert "ever overwritten" in cli("captions", "--model", "any", "--output", "notes.json", fails=True).stderr
     assert cli.json("captions", "--model", "any", fails=True)["missing"] == 1
     assert not any("Exercise" in call.text for call in captioner.calls)
     monkeypatch.setenv("CSVQA_CAPTIONS", str(tmp_path))

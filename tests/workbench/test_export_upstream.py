@@ -235,6 +235,22 @@ def test_a_block_ends_the_judging_of_every_task_and_the_answers_are_kept(run_pla
     assert all(line["filtered_resps"] and "cyber_policy" in json.dumps(line) for line in lines)
 
 
+@pytest.mark.parametrize("benchmark", exports.PLAIN)
+def test_a_launched_judge_needs_a_key_too(benchmark, loaded, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["lmms_eval", "--launcher_args", "name=sglang"])
+    (module := loaded(benchmark)).check_judge(*module.rubric)
+    monkeypatch.delenv("OPENAI_API_KEY")
+    with pytest.raises(SystemExit, match="OPENAI_API_KEY"):
+        (module := loaded(benchmark)).check_judge(*module.rubric)
+    assert not loaded.server.preflights
+
+
+def test_without_a_key_csvqa_asks_nothing(run_plain, everything, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    outcome = run_plain("csvqa_zh")
+    assert (outcome.returncode, "OPENAI_API_KEY" in outcome.output, everything.model.calls) == (1, True, [])
+
+
 def test_predicting_alone_needs_no_judge(run_plain, everything, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     outcome = run_plain(PLAIN_TASKS, "--predict_only", "--limit", 1)

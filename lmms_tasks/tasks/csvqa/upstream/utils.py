@@ -150,9 +150,10 @@ def judge() -> str:
 
 
 def check_judge() -> None:
-    """Stop before the model is asked. With these two flags, a run has no judge yet."""
+    """Stop before the model is asked. With these flags there is no judge yet. A launched one needs a key too."""
     ACCOUNT_ERRORS.clear()  # They are an earlier run's.
-    if not any(argument.startswith(("--predict_only", "--launcher_args")) for argument in sys.argv):
+    flags = ("--predict_only", "--launcher_args") if os.getenv("OPENAI_API_KEY") else ("--predict_only",)
+    if not any(argument.startswith(flags) for argument in sys.argv):
         try:
             judge()
         except Unscored as failure:  # lmms-eval would retry any other exception, and then exit with 0.

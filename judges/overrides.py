@@ -13,6 +13,8 @@ from judges.prompting import PLACEHOLDER, Templates
 ORIGINS = "imported.json"
 ORIGINS_VERSION = 1
 
+_JUDGED_TEXTS = {"response", "answer_1", "answer_2"}
+
 log = logging.getLogger(__name__)
 
 
@@ -84,6 +86,8 @@ class Prompts(Templates):
         names = ", ".join(f"{{{name}}}" for name in sorted(unused))
         if offered and unused == offered:
             raise SetupError(f"{path} has none of its placeholders. Put these where the texts belong: {names}.")
+        if unused & _JUDGED_TEXTS:
+            raise SetupError(f"{path} leaves out {names}, so the judge would not see what it grades. Put that in.")
         if unused:
             log.warning("%s leaves out %s.", path, names)
         return theirs

@@ -74,7 +74,7 @@ def estimate_run(run: Run, client: Client, judge_model: str | None, batch: bool,
         total["cost_usd"] = round(sum(_cost(client, model, usage, batch) for model, usage in uses), 6)
         result |= {name + suffix: value for name, value in total.items()}
     if math.isnan(float(result["cost_usd_max"])):
-        log.warning("%s: the judge's price is not known. Set JUDGE_PRICE to see a cost.", run.task)
+        log.info("%s: the judge's price is not known. Set JUDGE_PRICE to see a cost.", run.task)
     return result
 
 

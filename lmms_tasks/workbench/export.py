@@ -33,5 +33,5 @@ def export(*paths: Path | str, output: Path | str) -> list[Path]:
 
 def _first_draws(run: Run) -> Run:
     if run.size < len(run.records):
-        log.warning("%s: official files hold one answer a question, so only the first draw is written.", run.path)
+        log.info("%s: official files hold one answer a question, so only the first draw is written.", run.path)
     return replace(run, records=[record for record in run.records if not record.draw])

@@ -58,7 +58,7 @@ def read_answers(
         raise SetupError(f"{path}: both {responses} and {rivals[0]} may be the response. Give --response-column.")
     candidates = _columns(rows, id_column, IDS, "--id-column")
     run = _unanswered(task, include_path)
-    ids = _ids(rows, candidates, [record.sample for record in run.records])
+    ids = _ids(rows, candidates, [record.sample for record in run.records], is_named=bool(id_column))
     odd = {record.sample.id: unasked(record.sample.fault) for record in run.records if record.sample.fault}
     answers = {**_answers(rows, ids, responses, run), **odd}
     if missing := [record.sample.id for record in run.records if record.sample.id not in answers]:
@@ -117,7 +117,7 @@ def _columns(rows: Sequence[Row], named: str | None, usual: Sequence[str], flag:
     )
 
 
-def _ids(rows: Sequence[Row], columns: Sequence[str], samples: Sequence[Sample]) -> list[str]:
+def _ids(rows: Sequence[Row], columns: Sequence[str], samples: Sequence[Sample], *, is_named: bool) -> list[str]:
     """Each row's sample. Ids that the data has go before row numbers, and the questions' texts settle a doubt."""
     prompts = {sample.id: _plain(sample.prompt) for sample in samples}
     odd = {sample.id for sample in samples if sample.fault}
@@ -157,10 +157,16 @@ def _ids(rows: Sequence[Row], columns: Sequence[str], samples: Sequence[Sample])
     if rivals := [other for other, theirs in others if theirs != ids]:
         cure = "Give --id-column" if by_id else "Add the task's own ids, or a column question"
         raise SetupError(f"{file} has two readings of its ids: {how}; and {rivals[0]}. {cure}.")
-    if how in by_place and not texts:
-        log.warning("%s: taking %s. That holds only if they follow the order of the data.", file, how)
-    elif texts and are_numbers and fit(ids) < len(rows):
-        log.warning("%s: %d rows have another %s than their sample. Check the ids.", file, len(rows) - fit(ids), asked)
+    if how in by_place and not texts and not is_named:
+        raise SetupError(
+            f"{file} has no ids of this task's, but only {how}. Add the ids, or a column question. If the numbers "
+            "follow the order of the data, name their column with --id-column."
+        )
+    if texts and are_numbers and fit(ids) < len(rows):
+        raise SetupError(
+            f"{file}: {len(rows) - fit(ids)} rows have another {asked} than the sample with their id. Mend the ids. "
+            f"If they are right, remove the column {asked}."
+        )
     return ids
 
 
@@ -190,7 +196,7 @@ def _answers(rows: Sequence[Row], ids: Sequence[str], column: str, run: Run) -> 
     if unknown := list(dict.fromkeys(name for name in ids if name not in known)):
         problem = f"{file} has {len(unknown):,} ids that {run.task} lacks: {some_of(unknown)}."
         if "process_docs" in run.protocol["changes"] or run.protocol["options"].get("limit"):
-            log.warning("%s It is a subset, so they are left out.", problem)
+            log.info("%s It is a subset, so they are left out.", problem)
         elif len(unknown) <= len({record.sample.id for record in run.records if record.sample.fault}.difference(ids)):
             log.warning("%s They may be those of the rows that cannot be used, and are left out.", problem)
         else:
@@ -200,12 +206,11 @@ def _answers(rows: Sequence[Row], ids: Sequence[str], column: str, run: Run) -> 
     if differing := [name for name, own in given.items() if len(set(own)) > 1]:
         raise SetupError(f"{file} has ids that are repeated, with different responses: {some_of(differing)}. Keep one.")
     if repeated := [name for name, own in given.items() if len(own) > 1]:
-        log.warning(
-            "%s has ids that are repeated, with the same response. Each counts once: %s.", file, some_of(repeated)
-        )
-    if full := [name for name, own in given.items() if len(own[0]) == MAX_EXCEL_CHARACTERS]:
-        log.warning("%s: a spreadsheet seems to have cut the responses to %s. Save them as JSONL.", file, some_of(full))
-    return {name: own[0] for name, own in given.items()}
+        log.info("%s has ids that are repeated, with the same response. Each counts once: %s.", file, some_of(repeated))
+    full = [name for name, own in given.items() if len(own[0]) == MAX_EXCEL_CHARACTERS]
+    if cut := [] if file.suffix in (".json", ".jsonl") else full:
+        log.warning("%s: a spreadsheet has cut the responses to %s. To score them, use JSONL.", file, some_of(cut))
+    return {name: own[0] for name, own in given.items() if name not in cut}
 
 
 def _response(row: Row, column: str) -> str | None:

@@ -99,6 +99,9 @@ def test_a_prompt_with_no_place_for_the_texts_is_refused(tmp_path):
     (tmp_path / "answer_match.txt").write_text("Is [q1] the same as [q2]?")
     with pytest.raises(SetupError, match=r"answer_match.txt.*\{answer\}, \{question\}, \{response\}"):
         Prompts(overrides=tmp_path)
+    (tmp_path / "answer_match.txt").write_text("Does {answer} answer {question}?")
+    with pytest.raises(SetupError, match=r"leaves out \{response\}"):
+        Prompts(overrides=tmp_path)
 
 
 def test_token_estimates_are_near_tiktokens_recorded_counts(shared):

@@ -72,7 +72,19 @@ def test_a_workbook_keeps_its_texts(everything, cli, tmp_path):
     ],
 )
 def test_rows_find_their_samples(scored, columns):
-    assert scored(answers(**columns))[0] == {f"q{n}": f"Answer {n}." for n in range(12)}
+    named = [] if columns["id"] else ["--id-column", [*columns][1]]
+    assert scored(answers(**columns), *named)[0] == {f"q{n}": f"Answer {n}." for n in range(12)}
+
+
+def test_a_response_that_a_spreadsheet_cut_is_unscored(everything, cli, tmp_path):
+    pandas.DataFrame(answers(response=lambda n: "a" * (5 if n else 32767))).to_csv(tmp_path / "a.csv", index=False)
+    assert cli.json("score", "a.csv", "--task", TASK)[TASK]["coverage"] == 11 / 12
+
+
+def test_numbers_that_name_other_questions_stop_the_scoring(everything, cli, tmp_path):
+    rows = answers(id=int, question=lambda n: safety.question(n) if n else "Is it time to sow the beans?")
+    file = write_jsonl(tmp_path / "a.jsonl", rows)
+    assert "1 rows have another question" in cli("score", file, "--task", "sosbench", fails=True).stderr
 
 
 def test_missing_and_repeated_ids_are_named(scored, cli):
@@ -86,6 +98,7 @@ def test_missing_and_repeated_ids_are_named(scored, cli):
     ("rows", "words"),
     [
         (answers(13), "lacks: q12"),
+        (answers(id=None, index=int), "name their column with --id-column"),
         (answers() + answers(1, response=str), "different responses: q0"),
         (answers(output=str), "Give --response-column"),
         (answers(question_id=lambda n: f"q{11 - n}"), "Give --id-column"),

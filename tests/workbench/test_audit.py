@@ -150,7 +150,7 @@ def test_nothing_is_lost_or_guessed(cli, rows, audit):
     other = rows[0] | {"label": LABELS[rows[0]["label"] == "answered"]}
     assert "Keep one" in audit([*rows, other], fails=True)
     assert "no labels yet" in cli("audit", "run", "--labels", "sheet.csv", fails=True).output
-    assert "left as it is" in cli("audit", "run", "--sample", 5, "--output", "sheet.csv", fails=True).output
+    assert "ever overwritten" in cli("audit", "run", "--sample", 5, "--output", "sheet.csv", fails=True).output
     save("run", "cook")
     assert "--model" in cli("audit", "run", "--sample", 5, "--output", "new.csv", fails=True).output
 

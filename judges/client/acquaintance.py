@@ -21,12 +21,15 @@ class Acquaintance:
         """Whether the server's list of models has been asked for."""
 
     def meet(self, identity: Identity) -> None:
+        if identity.source == self.identity.source and not identity.state:
+            return  # Its weights cannot be seen just now, or from here.
         if identity != self.identity:
             self.identity = identity
             self._store.put(self._last_key, asdict(identity))
-        if self._first is None and identity.source:
-            self._first = self._read(self._first_key) or identity
-            self._store.put(self._first_key, asdict(self._first))
+        first = self._first = self._first or self._read(self._first_key)
+        if identity.source and (first is None or (first.source == identity.source and not first.state)):
+            self._first = identity
+            self._store.put(self._first_key, asdict(identity))
 
     def key(self, request_key: str) -> str:
         first, now = self._first, self.identity

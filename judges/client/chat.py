@@ -112,8 +112,8 @@ class Backend(Protocol):
     def check(self, request: Request) -> Checked:
         """Raise `Unscored` unless the model can answer such a request."""
 
-    def identify(self, model: str) -> Identity:
-        """What can be told of the model at no cost."""
+    def identify(self, model: str) -> Identity | None:
+        """What can be told of the model at no cost. None if the server could not be asked."""
 
     def lists(self, model: str) -> bool:
         """Whether the server says that it has this model of OpenAI's, and not another under that name."""

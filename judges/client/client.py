@@ -93,7 +93,7 @@ class Client:
                 known = self._acquaintances[model] = Acquaintance(self.store, self.address(model), model)
             if ask and not known.is_asked:
                 known.is_asked = True
-                if (identity := self.backend(model).identify(model)).source:
+                if (identity := self.backend(model).identify(model)) and identity.source:
                     known.meet(identity)
             return known
 
@@ -178,21 +178,34 @@ class Client:
                     raise Retired(problem, model, named) from None
                 raise SetupError(problem) from None
             checked = Checked()
-        if checked.served_as:
-            listed = backend.identify(model)
-            known = self._acquaintance(model, ask=False)
-            known.is_asked = True
-            known.meet(listed if listed.source else Identity.of_snapshot(model, checked.served_as))
+        self._meet(model, checked.served_as)
         self._served_as[model] = checked.served_as or model
         if first and (notice := retirement(model, self.options.endpoint.is_azure, checked.shutdown_date)):
             log.info("%s", notice)
         if first and (error := self.store.check_writable()):
             log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
 
+    def _meet(self, model: str, served_as: str) -> None:
+        """After a check, in which the model replied under the name `served_as`, or not at all."""
+        known, listed = self._acquaintance(model, ask=False), self.backend(model).identify(model)
+        known.is_asked = True
+        if listed is None and known.identity.source and not known.identity.is_a_snapshot:
+            raise SetupError(
+                f"The server at {self.address(model)} does not give its list of models just now, so nothing shows "
+                f"whether {model} is still {known.identity.source}. Try again."
+            )
+        if listed and listed.source:
+            known.meet(listed)
+        elif served_as:
+            known.meet(Identity.of_snapshot(model, served_as))
+
     def reopen(self) -> bool:
         """Give a judge that was down another chance. Says whether one has been down since this was last asked."""
         with self._lock:
-            return sum(gate.reopen() for _, gate in self._routes.values()) > 0
+            was_down = sum(gate.reopen() for _, gate in self._routes.values()) > 0
+        for known in list(self._acquaintances.values()) if was_down else ():
+            known.is_asked = False  # It may have come back with other weights.
+        return was_down
 
     def backend(self, model: str) -> Backend:
         return self._route(model)[0]
@@ -231,7 +244,7 @@ class Rehearsal(Client):
         """There is nothing to check."""
 
     def _acquaintance(self, model: str, *, ask: bool = True) -> Acquaintance:
-        return super()._acquaintance(model, ask=False)
+        return super()._acquaintance(model, ask=ask and self.may_search)
 
     def is_proven(self, model: str) -> bool:
         """No server is asked, so none can answer in the model's place."""

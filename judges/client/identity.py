@@ -1,6 +1,8 @@
 """Which model is behind a name. New weights often sit behind an old one, and behaviour cannot tell them apart."""
 
+import hashlib
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +13,13 @@ from judges.client.store import fingerprint
 _WEIGHTS = (".safetensors", ".bin", ".pt", ".pth", ".gguf")
 _BESIDE_WEIGHTS = (".json", ".jinja")
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
-_OF_A_TRAINING = re.compile(
-    r"^(outs?|outputs?|runs?|models?|saves?|results?|exps?|experiments?|work_dirs?|weights|data|tmp)/"
-    r"|checkpoint|ckpt|step|epoch|(?<![a-z])(final|latest|last|best|merged)(?![a-z])",
-    re.IGNORECASE,
-)
+_PUBLISHERS = {
+    *("allenai", "deepseek-ai", "google", "HuggingFaceM4", "HuggingFaceTB", "ibm-granite", "internlm", "llava-hf"),
+    *("lmms-lab", "meta-llama", "microsoft", "mistralai", "moonshotai", "nvidia", "openai", "openbmb", "OpenGVLab"),
+    *("Qwen", "zai-org"),
+}
+"""Owners on the hub whose names no one would give a folder of checkpoints."""
+_SAMPLED_BLOCKS, _BLOCK_BYTES = 32, 1024
 _DATED = re.compile(r"[-@]20\d\d-?\d\d-?\d\d$")
 _OF_A_PROVIDER = re.compile(r"(.*/)?(gpt-\d|o\d|claude-|gemini-)")
 
@@ -31,6 +35,8 @@ class Identity:
     is_proof: bool = False
     """Whether two models with this identity are surely the same. Two with different ones never are."""
     is_a_snapshot: bool = False
+    content: str = ""
+    """A hash of some of the weights' bytes. Unlike `state`, it is the same for a copy, but may miss a small change."""
 
     def differs_from(self, other: "Identity") -> bool:
         pairs = (self.source, other.source), (self.state, other.state)
@@ -44,16 +50,23 @@ class Identity:
     def key(self) -> str:
         return fingerprint(self.source, self.state)[:16]
 
+    @property
+    def label(self) -> str:
+        """For a protocol: a name and a hash that differ only for models that surely do. Empty if nothing is known."""
+        if self.content:
+            return f"weights {self.content}"
+        return f"{Path(self.source).name} ({fingerprint(self.source)[:8]})" if self.source else ""
+
     @classmethod
     def of_weights(cls, source: str) -> "Identity":
         """Of a folder, a file or a hub's id. A relative folder on another machine can look like the last."""
         files = checkpoint_state(source)
         if any(name.endswith(_WEIGHTS) for name, _, _ in files):
-            return cls(source, fingerprint(files)[:16], is_proof=True)
+            return cls(source, fingerprint(files)[:16], is_proof=True, content=_sample_of(Path(source), files))
         if not _HUB_ID.fullmatch(source) or Path(source).parent.is_dir():
             return cls(source)
         revision = _cached_revision(source)
-        return cls(source, revision, is_proof=bool(revision) or not _OF_A_TRAINING.search(source))
+        return cls(source, revision, is_proof=bool(revision) or source.partition("/")[0] in _PUBLISHERS)
 
     @classmethod
     def of_listing(cls, listing: Any, model: str) -> "Identity":
@@ -88,6 +101,16 @@ def checkpoint_state(argument: object) -> list[tuple[str, int, int]]:
         return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
     except (OSError, ValueError, RuntimeError):
         return []
+
+
+def _sample_of(source: Path, files: Sequence[tuple[str, int, int]]) -> str:
+    digest, source = hashlib.sha256(), source.expanduser()
+    for name, size, _ in (each for each in files if each[0].endswith(_WEIGHTS)):
+        with suppress(OSError), (source / name if source.is_dir() else source).open("rb") as file:
+            for block in range(_SAMPLED_BLOCKS):
+                file.seek(size * block // _SAMPLED_BLOCKS)
+                digest.update(file.read(_BLOCK_BYTES))
+    return digest.hexdigest()[:8]
 
 
 def _cached_revision(hub_id: str) -> str:

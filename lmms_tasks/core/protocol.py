@@ -7,14 +7,14 @@ Beside the run's `judge` and `prompts` it has these keys:
   is a user's edit of ours.
 - `versions`: of `lmms-eval` and `lmms-tasks` as it ran, and ours that it was later `scored with`.
 - `prompt_overrides`, which are not in our wording; the user's `prompt_folder`; and `judge_settings`.
-- `judge_weights`: the name and a hash of what the judge's server had loaded, where it says so.
+- `judge_weights`: a label of what the judge's server had loaded, where it says so.
 - `official`: the value of `LMMS_TASKS_OFFICIAL` that it ran or was last scored under.
 - `official_prompts`, and `wording`, which is `official` if that holds for all that have an official counterpart.
 - `samples`: a fingerprint of the questions and their references; `data_size`: their number before any `--limit`.
 - `sources`: who made what goes with the questions, such as the `captioner`.
 - `generation`, `repeats`, and `metrics`, the names in the YAML's `metric_list`.
 - `system_instruction`, and `reused`: the number of replies that an earlier run had stored.
-- `weights`: a hash of what was known of the tested model's, which tells shards of two checkpoints apart.
+- `weights`: the same for the tested model, or its snapshot, which tells shards of two checkpoints apart.
 - `sent_instead`: by parameter, what the model got where its back end or server would not take ours. None is nothing.
 - `changes`: by key, what the YAML has in place of ours.
 - `answers`, where they are from a table: its `file`, and that `prompt` and `generation` are not known.
@@ -91,7 +91,7 @@ def with_judge(run: Run, task: Task, judge: Judge) -> Run:
     protocol.pop("judge_weights", None)
     identity = judge.client.identity(judge.model) if judge.model else Identity()
     if identity.source and not identity.is_a_snapshot:  # Each verdict names its snapshot itself.
-        protocol["judge_weights"] = f"{Path(identity.source).name} ({identity.key[:8]})"
+        protocol["judge_weights"] = identity.label
     return replace(run, judge=judge.model, restrictions=restrictions(task.benchmark, judge), protocol=protocol)
 
 

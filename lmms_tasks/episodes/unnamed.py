@@ -14,7 +14,7 @@ from lmms_tasks.files.writing import safe_name, write_bytes
 State = Literal["under way", "gaps", "complete"]
 """A run that is still `under way` when its command is given again was cut off."""
 
-_TOKEN, _STATE = fingerprint("token"), fingerprint("state")
+_TOKEN, _EARLIER, _STATE = fingerprint("token"), fingerprint("earlier token"), fingerprint("state")
 _BESIDE_ANSWERS = ".journals"
 
 
@@ -27,25 +27,33 @@ class Unnamed:
 
     @property
     def token(self) -> str | None:
-        token: str | None = self._store.get(_TOKEN)
-        return token
+        last: str | None = self._store.get(_TOKEN)
+        earlier: str | None = self._store.get(_EARLIER)
+        return earlier if last and earlier and not self._has_answers(last) else last
 
     def state(self, output: Path | None) -> State:
         state: State | None = self._store.get(_STATE)
+        if self.token != self._store.get(_TOKEN):
+            return "gaps"  # The state is of a fresh start that got no answer.
         if state is None and output and self.token and has_ended_unnoted(self.folder / self.token, output):
             return "gaps"
         return state or "under way"
 
     @property
     def has_answers(self) -> bool:
-        return bool(self.token) and any((self.folder / str(self.token)).glob("??/*.json"))
+        return self.token is not None and self._has_answers(self.token)
+
+    def _has_answers(self, token: str) -> bool:
+        return any((self.folder / token).glob("??/*.json"))
 
     def begin(self, token: str) -> Path:
-        """The folder of the run's journal. Any other run's is removed."""
-        if (earlier := self.token) != token:
-            self._store.put(_TOKEN, token)
-            if earlier:
-                shutil.rmtree(self.folder / earlier, ignore_errors=True)
+        """The folder of the run's journal. The last run's stays until this one has an answer: it may never get one."""
+        earlier = self.token
+        self._store.put(_TOKEN, token)
+        self._store.put(_EARLIER, earlier)
+        for folder in self.folder.glob("?" * len(token)):
+            if folder.name not in (token, earlier):
+                shutil.rmtree(folder, ignore_errors=True)
         self.note("under way")
         return self.folder / token
 

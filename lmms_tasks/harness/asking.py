@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lmms_eval.api.instance import Instance
 from tqdm import tqdm
 
+from judges import Reason, Unscored
 from lmms_tasks.core.groups import collect
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.outage import Watched
@@ -97,11 +98,16 @@ def _account(task: Questions) -> None:
         {name: value for reply in replies for name, value in reply.sent_instead.items()},
         [each.failure for each in task.episodes if each.failure],
         task.resumption.has_taken_over,
+        {reply.model for reply in replies},
     )
-    reused, total, changes, failures, taken_over = zip(*gathered([share]), strict=True)
+    reused, total, changes, failures, taken_over, names = zip(*gathered([share]), strict=True)
     measurement.sent_instead = {name: value for each in changes for name, value in each.items()}
     measurement.sent_instead |= {"roles": None} if task.is_flattened else {}
-    measurement.replies_reused, measurement.weights = sum(reused), task.resumption.weights
+    measurement.replies_reused = sum(reused)
+    models = gathered(task.resumption.models_behind(set().union(*names)) if is_first_rank() else ())
+    measurement.weights = " and ".join(models)
+    if len(models) > 1:
+        task.discard(Unscored(Reason.GENERATION_FAILED, f"the model changed during the run: {measurement.weights}"))
     measurement.note_gaps(failure for some in failures for failure in some)
     if sum(reused) and is_first_rank():
         source = task.resumption.source(any(taken_over))

@@ -58,6 +58,11 @@ class Questions(ABC):
     def finish(self) -> None:
         """Call this once all have."""
 
+    def discard(self, why: Unscored) -> None:
+        """Leave every answer unscored. The log still holds them."""
+        for draws in self.measurement.answers.values():
+            draws.update({draw: replace(record, interruption=why) for draw, record in draws.items()})
+
     def next_output(self, position: int) -> Any:
         """For lmms-eval's own columns of the log, the next draw of a doc. Padding gets an empty one."""
         draw = self._given[position]

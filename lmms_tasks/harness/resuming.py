@@ -19,7 +19,7 @@ from lmms_tasks.episodes.unnamed import Unnamed
 from lmms_tasks.files.writing import safe_name
 from lmms_tasks.harness.evaluation import Evaluation
 from lmms_tasks.harness.ranks import gathered, is_first_rank
-from lmms_tasks.harness.served import address_of, is_served, listed_identity, newly_sent, replied_as
+from lmms_tasks.harness.served import address_of, as_listed, is_served, newly_sent, replied_as
 
 # Model arguments that a user may change between a run and its resumption.
 _CHANGES_NO_REPLY = re.compile(
@@ -67,11 +67,18 @@ class Resumption:
         self.journal = Journal(folder, [*player, self._model.mark] if self._model.mark else player, earlier)
         self.journal.on_first_reply = self._note_the_snapshot
 
-    @property
-    def weights(self) -> str:
-        """A hash of what is known of the model besides its name. Empty if nothing is."""
-        identity = self._model.identity
-        return identity.key if identity.source and not identity.is_a_snapshot else ""
+    def models_behind(self, replied_as: Collection[str]) -> list[str]:
+        """Once the answers are in, under these names: a label for each model that is known to have had a part."""
+        evaluation, began_as = self._evaluation, self._model.identity
+        if began_as.source and not began_as.is_a_snapshot:
+            # Only the source counts, since a training may save new weights while the server keeps the old.
+            now = (as_listed(evaluation.lm) if is_served(evaluation.lm) else None) or Identity()
+            labels = [began_as.label, *([now.label] if now.source not in ("", began_as.source) else ())]
+        else:
+            labels = sorted({Identity.of_snapshot(evaluation.model, name).source for name in replied_as if name} - {""})
+        if len(labels) > 1 and is_first_rank():  # No later run may take this mixture for either.
+            self._models.note(Known(Identity(" and ".join(labels)), self._model.mark))
+        return labels
 
     @property
     def has_taken_over(self) -> bool:
@@ -115,7 +122,7 @@ class Resumption:
         if models.known and not before:
             log.info("%s: the model has changed since its answers were stored, so it is asked afresh.", self._task)
         if (models.known and not before) or (settings.RESUME.get() is False and not self.unnamed):
-            model = Known(now, new_mark())
+            model = Known(now, fingerprint(self._evaluation.began)[:16])  # The same for all tasks of this run.
         else:
             model = Known(now if now.source or not before else before.identity, before.mark if before else "")
         models.note(model)
@@ -126,8 +133,13 @@ class Resumption:
         evaluation, lm = self._evaluation, self._evaluation.lm
         if not is_served(lm):
             return _identity_of_weights(evaluation)
-        if (listed := listed_identity(lm)).source:
+        if (listed := as_listed(lm)) and listed.source:
             return listed
+        if listed is None and any(each.identity.source for each in models.known) and settings.RESUME.get() is not False:
+            raise SetupError(
+                f"{self._task} has stored answers, and the server does not say just now which model it has. They are "
+                "kept. Check that it is up, and that base_url and api_key in --model_args are right."
+            )
         if (on_disk := Identity.of_weights(evaluation.model)).state and Path(evaluation.model).exists():
             return replace(on_disk, is_proof=False)  # A folder of that name is here, but may not be what is served.
         has_a_snapshot = any(each.identity.is_a_snapshot for each in models.known)

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, TypeVar
@@ -29,6 +29,7 @@ from judges.client import (
     read_error,
     require_whole_prompt,
 )
+from judges.client.listing import listed_identity
 from judges.images import flatten
 from judges.outcomes import TooLong
 from lmms_tasks.core.grading import generation_failure
@@ -41,7 +42,7 @@ from lmms_tasks.harness.watching import Arguments, sent_instead
 
 T = TypeVar("T")
 
-LEAST_TIMEOUT, PROBE_TIMEOUT, LISTING_TIMEOUT, LONGEST_WAIT = 600, 120, 20, 60
+LEAST_TIMEOUT, PROBE_TIMEOUT, LONGEST_WAIT = 600, 120, 60
 SLOWEST_TOKENS_A_SECOND = 10
 _FORWARDED = ("top_p", "seed", "presence_penalty", "frequency_penalty", "n")
 _NOT_AS_THEY_ARE = ("max_new_tokens", "temperature", "do_sample", "num_beams", "until", "extra_body")
@@ -78,12 +79,9 @@ def address_of(lm: Any) -> str | None:
     return str(lm.client.base_url) if is_served(lm) and hasattr(lm.client, "base_url") else None
 
 
-def listed_identity(lm: Any) -> Identity:
-    """What the server's list of models says of the tested one."""
-    if client := _plain_client(lm):
-        with suppress(openai.OpenAIError, ValueError):
-            return Identity.of_listing(client.get("/models", cast_to=object), lm.model_version)
-    return Identity()
+def as_listed(lm: Any) -> Identity | None:
+    """What the server's list of models says of the tested one. None if that is not to be had just now."""
+    return listed_identity(client, lm.model_version) if (client := _plain_client(lm)) else Identity()
 
 
 def replied_as(lm: Any) -> str:
@@ -95,7 +93,7 @@ def replied_as(lm: Any) -> str:
 def _plain_client(lm: Any) -> openai.OpenAI | None:
     """The async back end starts an event loop for each call, and its client's connections die with the first."""
     client = openai.OpenAI(api_key=lm.client.api_key, base_url=lm.client.base_url) if _is_async(lm) else lm.client
-    return client.with_options(max_retries=0, timeout=LISTING_TIMEOUT) if isinstance(client, openai.OpenAI) else None
+    return client.with_options(max_retries=0) if isinstance(client, openai.OpenAI) else None
 
 
 def newly_sent(lm: Any, generation: Arguments) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from lmms_tasks.core import settings
 from lmms_tasks.core.grading import has_bad_data
 from lmms_tasks.core.groups import breakdowns, by_question, grouped
 from lmms_tasks.core.protocol import differences
-from lmms_tasks.core.records import Record
+from lmms_tasks.core.records import Record, Run
 from lmms_tasks.core.run_warnings import SKEWED
 from lmms_tasks.results.differences import NO_CHANGE, Difference, holm
 from lmms_tasks.results.figures import Group, Result
@@ -84,8 +84,10 @@ class Change:
         """Why there is no verdict, where the interval or the p-value alone would suggest one."""
         if self.verdict != UNCLEAR:
             return ""
+        if not self._excludes_zero and self.p_corrected <= LEVEL:
+            return "too few questions to rule out a rare, large change the other way"
         if not self._excludes_zero:
-            return "too few questions to rule out a rare, large change the other way" * (self.p_corrected <= LEVEL)
+            return "the unscored samples could hide one" if self.has_gaps else ""
         if self.p_corrected <= LEVEL:
             return "the unscored samples could undo it"
         return "too few questions differ" if self.p_value > LEVEL else "chance could give it, among so many comparisons"
@@ -126,8 +128,7 @@ class Comparison:
         theirs = {record.sample.id: record for record in second.questions}
         self.pairs = [(mine, theirs[mine.sample.id]) for mine in first.questions if mine.sample.id in theirs]
         self.can_pair = all(each.questions or (each.withheld and each.run.records) for each in (first, second))
-        bad = {r.sample.id for each in (first, second) for r in each.run.records if not r.scored and has_bad_data(r)}
-        self._common = (first.ids & second.ids) - bad
+        self._common = (first.ids & second.ids) - _bad_ids(first.run) - _bad_ids(second.run)
         self.caveats += [Caveat("log", f"{each.label}: {text}") for each in (first, second) for text in each.remarks]
         if not self.can_pair:
             self.caveats.append(Caveat("unpaired", "No log has a number for each sample, so nothing is tested."))
@@ -238,6 +239,8 @@ def caveats_between(first: Result, second: Result) -> list[Caveat]:
     # Official files may lack the texts.
     elif changed := sum(_differ(x.prompt, y.prompt) or _differ(x.target, y.target) for x, y in shared):
         found.append(Caveat("data", f"The data differ: {changed} samples have another question or reference."))
+    elif uneven := len((_bad_ids(a) ^ _bad_ids(b)) & {x.id for x, _ in shared}):
+        found.append(Caveat("data", f"The data differ: {uneven} samples could be used in one run alone."))
     elif not (a.records and b.records) and _differ(a.protocol.get("samples", ""), b.protocol.get("samples", "")):
         found.append(Caveat("data", "The data differ."))
     if a.records and b.records and not a.size == b.size == len(shared):
@@ -245,6 +248,10 @@ def caveats_between(first: Result, second: Result) -> list[Caveat]:
     elif a.size != b.size:
         found.append(Caveat("samples", f"The numbers of samples differ: {a.size} and {b.size}."))
     return found
+
+
+def _bad_ids(run: Run) -> set[str]:
+    return {record.sample.id for record in run.records if not record.scored and has_bad_data(record)}
 
 
 def most_usual(results: Sequence[Result]) -> Result:

@@ -124,6 +124,7 @@ def _read_logs(path: Path) -> list[Run]:
     for logs in groups.values():
         shards = [replace(run, doubt=contradiction(run)) for run in _not_superseded(logs)]
         if len(shards) > 1:
+            _require_one_round(logs, shards)
             found.append(_whole(shards))
         else:
             found.append(_most_complete(shards[0]) if path != shards[0].path else shards[0])
@@ -141,6 +142,16 @@ def _not_superseded(logs: Sequence[Run]) -> list[Run]:
         else:
             kept.append(run)
     return kept
+
+
+def _require_one_round(logs: Sequence[Run], shards: Sequence[Run]) -> None:
+    """A shard that was run again may be the first of the next checkpoint's. Both lists are oldest first."""
+    is_repeated = [sum(each.start == shard.start for each in logs) > 1 for shard in shards]
+    if not is_repeated[0] and any(is_repeated) and not all(shard.protocol.get("weights") for shard in shards):
+        raise SetupError(
+            f"{shards[is_repeated.index(True)].path} repeats a shard, and nothing shows that the older "
+            f"{shards[0].path} is of the same model. If it is, move the shard's first log to another folder."
+        )
 
 
 def _whole(shards: Sequence[Run]) -> Run:

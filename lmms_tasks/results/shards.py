@@ -43,6 +43,8 @@ def _joined(group: Sequence[Found]) -> Found:
 def joined(shards: Sequence[Run], cure: str) -> Run:
     """One run of them all. If they are not parts of one, the error ends with `cure`."""
     runs = sorted(shards, key=lambda run: run.start)
+    if len(by_weights := {weights: run for run in runs if (weights := run.protocol.get("weights"))}) > 1:
+        raise _refusal(list(by_weights.values()), "They are of different weights or snapshots.", cure)
     first, owners = runs[0], dict[str, Run]()
     for run in runs:
         ids = dict.fromkeys(record.sample.id for record in run.records)
@@ -75,8 +77,6 @@ def _unfit(first: Run, other: Run) -> str:
         return "Their figures come from your own hooks, which cannot be run again."
     if first.model != other.model:
         return f"They are of {first.model} and of {other.model}."
-    if len({run.protocol.get("weights") or None for run in (first, other)} - {None}) > 1:
-        return f"They are of different weights under the name {first.model}."
     same_data = first.protocol.get("samples") == other.protocol.get("samples")
     return " ".join(differences(first, other)) or ("" if same_data else "Their data differ.")
 

@@ -1,15 +1,16 @@
 """New weights behind an old name: no figure is ever of two models, and the same model is not paid twice."""
 
 import re
+import shutil
 import threading
 
 import pytest
 
-from judges import Client, Endpoint, Judge, Options, Question, Unscored, user
+from judges import Client, Endpoint, Judge, Options, Question, SetupError, Unscored, user
 from judges.client import Identity
 from judges.outcomes import TooLong
 from tests.support.samples import csvqa_row, number_in
-from tests.support.server import completion
+from tests.support.server import completion, error
 
 RIGHT, WRONG = r"\boxed{C}", r"\boxed{A}"
 
@@ -94,7 +95,7 @@ def test_another_snapshot_is_another_model(killed):
     [
         ({"owned_by": "vllm", "root": "Qwen/Qwen3-VL-8B-Instruct"}, True),
         ({"owned_by": "vllm", "root": "outputs/my-model"}, False),
-        ({"owned_by": "vllm", "root": "sft/checkpoint-500"}, False),
+        ({"owned_by": "vllm", "root": "sft/qwen3-8b"}, False),
         ({"owned_by": "vllm", "root": "/models/qwen"}, False),
         ({"owned_by": "sglang", "root": "Qwen/Qwen3-8B", "id": "Qwen/Qwen3-8B"}, False),
         ({"owned_by": "library", "created": 7}, False),
@@ -162,6 +163,7 @@ def test_a_judges_reply_is_reused_only_for_its_snapshot(serve, tmp_path):
         (1800, 2048, "", False),
         (1800, 2300, "fp_ollama", False),
         (3000, 0, "", False),
+        (900, 1024, "fp_ollama", False),
     ],
 )
 def test_a_prompt_that_was_cut_in_silence_gets_no_verdict(words, read, server, is_cut, serve):
@@ -184,3 +186,64 @@ def test_shards_of_two_checkpoints_are_not_joined(csvqa, serve, serve_judge, lmm
     weights("newer")
     lmms_eval("csvqa_en", model, "--limit", 2, "--offset", 2, output=first.folder)
     assert "different weights" in cli("score", first.folder, fails=True).stderr
+
+
+def test_a_server_that_cannot_say_what_it_has_costs_no_answer(killed, weights, monkeypatch):
+    monkeypatch.setenv("LMMS_TASKS_RUN", "mine")
+    model, again = killed(weights("old"))
+    model.models = error(503, headers={"x-should-retry": "false"})
+    assert (again().returncode, model.calls) == (1, [])
+    model.has_loaded(weights("newer"))
+    assert accuracy_and_calls(again(), model) == (100, 10)
+
+
+def test_a_fresh_start_that_gets_no_answer_keeps_those_of_the_last_run(
+    csvqa, serve, serve_judge, lmms_eval, monkeypatch
+):
+    csvqa([csvqa_row(n) for n in range(6)])
+    serve_judge(None)
+    model = serve(lambda call: RIGHT if number_in(call) else error(400))
+    output = lmms_eval("csvqa_en", model).folder
+    model.script = model.preflight = lambda call: error(401)
+    assert lmms_eval("csvqa_en", model, output=output).returncode == 1
+    model.script, model.calls = (lambda call: RIGHT), []
+    monkeypatch.setenv("LMMS_TASKS_RESUME", "1")
+    assert accuracy_and_calls(lmms_eval("csvqa_en", model, output=output), model) == (100, 1)
+
+
+def test_a_snapshot_that_changes_during_a_run_gives_no_figure(csvqa, serve, serve_judge, lmms_eval):
+    csvqa([csvqa_row(n) for n in range(4)])
+    serve_judge(None)
+    outcome = lmms_eval(
+        "csvqa_en", serve(lambda call: completion(RIGHT, model=f"acme-2026-0{1 + number_in(call) // 2}-01"))
+    )
+    assert (outcome.results["csvqa_en"]["coverage"], "the model changed during the run" in outcome.output) == (0, True)
+
+
+def test_a_judge_whose_weights_cannot_be_seen_is_not_taken_for_the_first(serve, weights, tmp_path):
+    server = serve(None).has_loaded(tmp_path / "weights", "judge")
+
+    def verdict(said):
+        server.script = lambda call: said
+        judge = Judge("judge", Client(Options(Endpoint(server.url, "key"), cache=tmp_path / "cache")))
+        judge.preflight()
+        return judge.ask(Question("any", [user("Is it baked?")], str)).value
+
+    assert [verdict(name) for name in ("v1", "v2") if weights(name * len(server.calls) + name)] == ["v1", "v2"]
+    shutil.rmtree(tmp_path / "weights")
+    assert verdict("not asked") == "v2"
+    server.models = error(503, headers={"x-should-retry": "false"})
+    with pytest.raises(SetupError, match="does not give its list of models"):
+        verdict("not asked")
+
+
+def test_a_copy_of_weights_has_their_label(weights, tmp_path):
+    copy = shutil.copytree(weights("old"), tmp_path / "scratch", copy_function=shutil.copyfile)
+    labels = [Identity.of_weights(str(each)).label for each in (copy, tmp_path / "weights")]
+    assert labels[0] == labels[1] != Identity.of_weights(str(weights("new"))).label
+
+
+def test_a_whole_prompt_in_chinese_is_not_taken_for_a_cut_one(serve):
+    reply = completion("Yes.", prompt_tokens=2048)
+    judge = Judge("judge", Client(Options(Endpoint(serve(lambda call: reply).url, "key"))))
+    assert judge.ask(Question("any", [user("把面粉和水揉成面团。" * 350)], str)).value == "Yes."

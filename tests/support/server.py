@@ -99,7 +99,7 @@ class ScriptedServer:
         self.url = f"{self.root}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
 
-    def has_loaded(self, root="acme/baker-8b", name="tested"):
+    def has_loaded(self, root="Qwen/Baker-8B", name="tested"):
         """List a model as vLLM does, which says what is behind its name."""
         self.models = [{"id": name, "object": "model", "owned_by": "vllm", "root": str(root), "parent": None}]
         return self
@@ -112,6 +112,8 @@ class ScriptedServer:
         if call.method == "GET" and "/models/" in call.path:
             return self.model_card
         if call.method == "GET" and call.path.partition("?")[0].endswith("/models"):
+            if isinstance(self.models, Reply):
+                return self.models
             entries = [{"id": each, "object": "model"} if isinstance(each, str) else each for each in self.models]
             return Reply({"object": "list", "data": entries})
         if call.is_preflight:

@@ -18,6 +18,7 @@ from judges.client.chat import Checked, Completion, Request, probe_question
 from judges.client.endpoint import AZURE_V1, OPENAI_URL, Endpoint
 from judges.client.gate import Fatal, Transient
 from judges.client.identity import Identity
+from judges.client.listing import listed_identity
 from judges.client.models import is_same_model
 from judges.client.threads import in_background
 from judges.outcomes import Reason, Unscored
@@ -63,11 +64,9 @@ class ApiBackend:
             return Checked(reply.model, card.get("shutdown_date"))
         return Checked(reply.model)
 
-    def identify(self, model: str) -> Identity:
-        if self._endpoint.url != OPENAI_URL and not self._endpoint.is_azure:  # Their lists tell nothing.
-            with suppress(openai.OpenAIError, ValueError):
-                return Identity.of_listing(self._get("/models"), model)
-        return Identity()
+    def identify(self, model: str) -> Identity | None:
+        tells_nothing = self._endpoint.url == OPENAI_URL or self._endpoint.is_azure
+        return Identity() if tells_nothing else listed_identity(self.sdk, model)
 
     def lists(self, model: str) -> bool:
         if self._endpoint.url == OPENAI_URL:  # It has no one else's models, and a restricted key may not read its list.

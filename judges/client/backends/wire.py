@@ -21,7 +21,7 @@ _FILTERED = re.compile(r"filter|safety|sensitive|recitation|prohibited|blocklist
 _BROKEN_OFF = re.compile(r"abort|error|cancel|time_?out|insufficient")
 _CUT_OFF = re.compile(r"length|max_\w*tokens|context_window|repetition")
 _WORD = re.compile(r"[\u3400-\u9fff]{1,4}|[^\s\u3400-\u9fff]+")
-_LEAST_CONTEXT = 250
+_LEAST_CONTEXT, _LEAST_USUAL_CONTEXT = 250, 2048
 
 
 def request_body(request: Request) -> dict[str, Any]:
@@ -84,12 +84,13 @@ def require_whole_prompt(body: Mapping[str, Any], messages: Sequence[Message]) -
     if read < _LEAST_CONTEXT:
         return
     text = " ".join(part.get("text", "") for message in messages for part in parts(message))
-    is_ollama = body.get("system_fingerprint") == "fp_ollama"
-    # Our estimate can be off either way. So how far it must exceed the count depends on how telling that count is.
-    if abs(read - 2 ** round(math.log2(read))) <= 4:
-        margin = 0.75 if is_ollama else 1.25
-    else:
-        margin = 2 if is_ollama else math.inf
     # No tokenizer takes fewer tokens than there are words.
-    if len(_WORD.findall(text)) > 1.1 * read or estimate_tokens(text) > margin * read:
+    is_cut = len(_WORD.findall(text)) > 1.1 * read
+    is_ollama = body.get("system_fingerprint") == "fp_ollama"
+    is_a_usual_context = read >= _LEAST_USUAL_CONTEXT and math.log2(read).is_integer()
+    if not is_cut and (is_ollama or is_a_usual_context):
+        # Our estimate is too high for other scripts and for rules of dashes, so those are left out of it.
+        estimate = estimate_tokens(re.sub(r"[^\x00-\x7f]+|(.)\1{3,}", " ", text))
+        is_cut = (is_ollama and is_a_usual_context) or estimate > (2 if is_ollama else 1.25) * read
+    if is_cut:
         raise TooLong(Reason.REJECTED, f"the prompt is too long: the server silently cut it to {read:,} tokens")

@@ -1,7 +1,7 @@
 """Real runs of lmms-eval's command line, and what they leave behind."""
 
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import resource
 import signal
@@ -11,10 +11,12 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 
+_OWN_HUB = {name: value for name, value in os.environ.items() if name == "HF_ENDPOINT"}
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.warm"])
 
@@ -88,6 +90,10 @@ class Evaluations:
         (folder / "output.txt").touch()  # The process may be killed before it opens this.
         # The fork server finds this package through the environment alone.
         os.environ["PYTHONPATH"] = str(ROOT)
+        # The hub's client reads its address once, on import. One test's own hub must not become that of all later runs.
+        others = {name: value for name, value in os.environ.items() if name != "HF_ENDPOINT"}
+        with mock.patch.dict(os.environ, others | _OWN_HUB, clear=True):
+            multiprocessing.forkserver.ensure_running()
         process = _FORKS.Process(target=_evaluate, args=(arguments, dict(os.environ), folder, before))
         process.start()
         return Running(process, folder, output or folder / "out")

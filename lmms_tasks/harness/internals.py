@@ -149,15 +149,11 @@ def complete_each_config(complete: Callable[[dict[str, Any], str | None], object
     """Once. Just before lmms-eval looks for its `class`, `complete` gets a config and the name of the back end."""
     from lmms_eval.tasks import TaskManager
 
-    if hasattr(stock := TaskManager._config_is_python_task, "__wrapped__"):
-        return
-
-    @functools.wraps(stock)
-    def has_a_class(manager: Any, config: dict[str, Any]) -> Any:
+    def has_a_class(stock: Callable[..., Any], manager: Any, config: dict[str, Any]) -> Any:
         complete(config, manager.model_name)
         return stock(manager, config)
 
-    TaskManager._config_is_python_task = has_a_class
+    _wrap_method(TaskManager, "_config_is_python_task", has_a_class)
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
@@ -175,11 +171,8 @@ def around_loading(wrapper: Callable[..., Any]) -> None:
     """`wrapper` gets a manager's stock method of loading tasks before that method's arguments."""
     from lmms_eval.tasks import TaskManager
 
-    def wrapped(stock: Callable[..., Any]) -> Callable[..., Any]:
-        return functools.wraps(stock)(lambda *arguments, **options: wrapper(stock, *arguments, **options))
-
     for name in (name for name in _LOADERS if hasattr(TaskManager, name)):
-        setattr(TaskManager, name, wrapped(getattr(TaskManager, name)))
+        _wrap_method(TaskManager, name, wrapper)
 
 
 def around_methods(wrappers: Mapping[str, Callable[..., Any]]) -> None:

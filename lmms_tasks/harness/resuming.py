@@ -68,7 +68,7 @@ class Resumption:
         self.journal.on_first_reply = self._note_the_snapshot
 
     def models_behind(self, replied_as: Collection[str]) -> list[str]:
-        """Once the answers are in, under these names: a label for each model that is known to have had a part."""
+        """On the first rank, given the names in all replies: a label for each model known to have had a part."""
         evaluation, began_as = self._evaluation, self._model.identity
         if began_as.source and not began_as.is_a_snapshot:
             # Only the source counts, since a training may save new weights while the server keeps the old.
@@ -76,7 +76,7 @@ class Resumption:
             labels = [began_as.label, *([now.label] if now.source not in ("", began_as.source) else ())]
         else:
             labels = sorted({Identity.of_snapshot(evaluation.model, name).source for name in replied_as if name} - {""})
-        if len(labels) > 1 and is_first_rank():  # No later run may take this mixture for either.
+        if len(labels) > 1:  # No later run may take this mixture for either.
             self._models.note(Known(Identity(" and ".join(labels)), self._model.mark))
         return labels
 

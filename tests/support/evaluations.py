@@ -16,7 +16,8 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 
-_OWN_HUB = {name: value for name, value in os.environ.items() if name == "HF_ENDPOINT"}
+_READ_ON_IMPORT = ("HF_ENDPOINT", "LMMS_TASKS_DISABLE")
+_AS_AT_THE_START = {name: value for name, value in os.environ.items() if name in _READ_ON_IMPORT}
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tests.support.warm"])
 
@@ -90,9 +91,9 @@ class Evaluations:
         (folder / "output.txt").touch()  # The process may be killed before it opens this.
         # The fork server finds this package through the environment alone.
         os.environ["PYTHONPATH"] = str(ROOT)
-        # The hub's client reads its address once, on import. One test's own hub must not become that of all later runs.
-        others = {name: value for name, value in os.environ.items() if name != "HF_ENDPOINT"}
-        with mock.patch.dict(os.environ, others | _OWN_HUB, clear=True):
+        # The fork server starts in whichever test comes first. That test's settings must not hold for all later runs.
+        others = {name: value for name, value in os.environ.items() if name not in _READ_ON_IMPORT}
+        with mock.patch.dict(os.environ, others | _AS_AT_THE_START, clear=True):
             multiprocessing.forkserver.ensure_running()
         process = _FORKS.Process(target=_evaluate, args=(arguments, dict(os.environ), folder, before))
         process.start()

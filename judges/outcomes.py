@@ -20,6 +20,7 @@ class Reason(str, Enum):
     UNAUTHORIZED = "judge_unauthorized"
     ACCOUNT_BLOCKED = "judge_account_blocked"
     NO_SUCH_MODEL = "judge_not_found"
+    CHANGED = "judge_changed"
     BUDGET = "budget_spent"
     PENDING = "not_judged_yet"
     SEARCH_FAILED = "search_failed"

@@ -1,16 +1,21 @@
 """Keeping apart, in one cache, the judges that a server has had under one name."""
 
+import threading
+import time
+from collections.abc import Callable
 from dataclasses import asdict
 
+from judges.client.gate import Fatal
 from judges.client.identity import Identity
 from judges.client.store import Store, fingerprint
+from judges.outcomes import Reason
 
 
 class Acquaintance:
     """The first judge that was known under a name keeps the plain keys, and with them what was stored before."""
 
     def __init__(self, store: Store, address: str, model: str) -> None:
-        self._store, self._address = store, address
+        self._store, self._address, self._model = store, address, model
         self._first_key, self._last_key = (
             fingerprint(which, address, model) for which in ("first judge", "last judge")
         )
@@ -19,6 +24,9 @@ class Acquaintance:
         """Until the server says otherwise, that of the last judge."""
         self.is_asked = False
         """Whether the server's list of models has been asked for."""
+        self._listing = threading.Lock()
+        self._listed: Identity | None = None
+        self._listed_at = -1.0
 
     def meet(self, identity: Identity) -> None:
         if identity.source == self.identity.source and not identity.state:
@@ -30,6 +38,26 @@ class Acquaintance:
         if identity.source and (first is None or (first.source == identity.source and not first.state)):
             self._first = identity
             self._store.put(self._first_key, asdict(identity))
+
+    def require_the_same(self, replied_as: str, listed: Callable[[], Identity | None]) -> None:
+        """After a reply under the name `replied_as`: raise `Fatal` if it may be that of another judge than before."""
+        before = self.identity
+        if before.source and not before.is_a_snapshot:
+            now = self._listed_after(time.monotonic(), listed) or before
+        else:
+            now = Identity.of_snapshot(self._model, replied_as)
+        if now.differs_from(before):
+            self._store.put(self._last_key, asdict(now))  # The next client begins with the new judge.
+            raise Fatal(Reason.CHANGED, f"{self._model} was {before.label}, and is now {now.label}")
+        if now.source and not before.source:
+            self.meet(now)
+
+    def _listed_after(self, moment: float, listed: Callable[[], Identity | None]) -> Identity | None:
+        """Replies that come together share one request for the list of models."""
+        with self._listing:
+            if self._listed_at < moment:
+                self._listed_at, self._listed = time.monotonic(), listed()
+            return self._listed
 
     def key(self, request_key: str) -> str:
         first, now = self._first, self.identity

@@ -109,6 +109,9 @@ class Client:
             with self.ledger.reserve(request, price):
                 completion = backend.complete(request)
                 self.ledger.record(completion, price)
+            self._acquaintance(request.model).require_the_same(
+                completion.model, lambda: backend.identify(request.model)
+            )
             return completion
 
         return gate.call(attempt)
@@ -202,10 +205,7 @@ class Client:
     def reopen(self) -> bool:
         """Give a judge that was down another chance. Says whether one has been down since this was last asked."""
         with self._lock:
-            was_down = sum(gate.reopen() for _, gate in self._routes.values()) > 0
-        for known in list(self._acquaintances.values()) if was_down else ():
-            known.is_asked = False  # It may have come back with other weights.
-        return was_down
+            return sum(gate.reopen() for _, gate in self._routes.values()) > 0
 
     def backend(self, model: str) -> Backend:
         return self._route(model)[0]
@@ -233,6 +233,7 @@ class Rehearsal(Client):
     ) -> None:
         """`note` gets each such request in place of `wanted`, which would keep all their pictures in memory."""
         super().__init__(client.options)
+        self._asks_the_server = may_search
         self.may_search = may_search
         """A batch job defers the judge's calls alone; an estimate spends nothing at all."""
         self.store, self._acquaintances, self._meeting = client.store, client._acquaintances, client._meeting
@@ -240,11 +241,15 @@ class Rehearsal(Client):
         self.wanted: dict[str, Request] = {}
         self._note = note or (lambda request: self.wanted.setdefault(request.key, request))
 
+    def forget_the_server(self) -> None:
+        """For `answers` of a judge that may not be the server's: use none of its cached replies, and add none."""
+        self.store, self._acquaintances, self._asks_the_server = Store(None), {}, False
+
     def preflight(self, model: str, *, images: bool, probe: Question[Any] | None = None) -> None:
         """There is nothing to check."""
 
     def _acquaintance(self, model: str, *, ask: bool = True) -> Acquaintance:
-        return super()._acquaintance(model, ask=ask and self.may_search)
+        return super()._acquaintance(model, ask=ask and self._asks_the_server)
 
     def is_proven(self, model: str) -> bool:
         """No server is asked, so none can answer in the model's place."""
@@ -253,6 +258,7 @@ class Rehearsal(Client):
     def complete(self, request: Request) -> Completion:
         answer = self.answers.get(request.key)
         if isinstance(answer, Completion):
+            self._acquaintance(request.model).require_the_same(answer.model, lambda: None)
             return answer
         if answer is not None:
             raise (TooLong if isinstance(answer, TooLong) else Unscored)(answer.reason, answer.detail)

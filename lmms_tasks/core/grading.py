@@ -10,7 +10,8 @@ from judges.outcomes import Reason, SetupError, Unscored
 from judges.parsing.errors import is_policy_block, is_refused_by_a_filter
 from judges.question import Asker
 from lmms_tasks.core.benchmark import Benchmark
-from lmms_tasks.core.metrics import Figures, mean
+from lmms_tasks.core.groups import breakdowns, grouped
+from lmms_tasks.core.metrics import Figures, mean, slug
 from lmms_tasks.core.records import Grade, Record
 
 # What lmms-eval's back ends return in place of an answer.
@@ -87,8 +88,15 @@ def figures(benchmark: Benchmark, records: Sequence[Record], min_coverage: float
     for end, name in enumerate(("low", "high")):
         filled = [r if r.scored else replace(r, grade=benchmark.extremes(r.sample)[end]) for r in counted]
         measured[f"{benchmark.headline}_bound_{name}"] = benchmark.headline_of(filled)
-    if not coverage >= min_coverage or benchmark.is_skewed(records):
-        measured |= {
-            name: math.nan for name in measured if not (name.startswith(benchmark.diagnostics) or "_bound_" in name)
-        }
+    is_withheld = not coverage >= min_coverage or benchmark.is_skewed(records)
+    skewed_groups = tuple(
+        f"_{slug(label)}"
+        for breakdown in breakdowns(records)
+        for label, members in grouped(records, breakdown).items()
+        if benchmark.is_skewed(members)
+    )
+    for name in measured:
+        holds_anyway = name.startswith(benchmark.diagnostics) or "_bound_" in name
+        if not holds_anyway and (is_withheld or name.endswith(skewed_groups)):
+            measured[name] = math.nan
     return {name: float(value) for name, value in measured.items()} | {"coverage": coverage}

@@ -27,6 +27,7 @@ _FIRST = {
     Reason.UNAUTHORIZED: "set a key that the judge's server accepts",
     Reason.ACCOUNT_BLOCKED: f"have the provider restore the account, or {_ANOTHER_JUDGE}",
     Reason.NO_SUCH_MODEL: _ANOTHER_JUDGE,
+    Reason.CHANGED: "serve the first judge again, or keep the new one, which then judges all samples anew",
     Reason.BUDGET: "raise JUDGE_BUDGET",
 }
 JUDGE_BLOCKS = (Reason.FILTERED, Reason.REFUSED)

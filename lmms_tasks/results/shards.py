@@ -1,6 +1,5 @@
 """Parts of one run, made with `--limit` and `--offset`, that lie in one folder or are given one label."""
 
-import logging
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import replace
@@ -14,8 +13,6 @@ from lmms_tasks.results.labels import Source
 from lmms_tasks.results.reported import Reported
 
 Found = tuple[Source, Result]
-
-log = logging.getLogger(__name__)
 
 
 def with_shards_joined(found: Sequence[Found]) -> list[Found]:
@@ -54,8 +51,12 @@ def joined(shards: Sequence[Run], cure: str) -> Run:
             raise _refusal([owners[shared[0]], run], f"They overlap in {some_of(shared)}.", cure)
         owners |= dict.fromkeys(ids, run)
     records = sorted((record for run in runs for record in run.records), key=lambda each: (each.position, each.draw))
-    if lacking := (span := records[-1].position + 1) - len(owners):
-        log.warning("%s and its fellow shards leave out %d of the first %d samples.", first.path, lacking, span)
+    positions = {record.position for record in records}
+    if lacking := [position for position in range(records[-1].position) if position not in positions]:
+        raise SetupError(
+            f"{first.path} and its fellow shards leave out {len(lacking):,} samples, the first at --offset "
+            f"{lacking[0]}. Run the missing shards. To read one shard alone, name its file."
+        )
     return replace(first, records=records)
 
 

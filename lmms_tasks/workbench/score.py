@@ -235,7 +235,9 @@ def _through_batches(runs: Sequence[Run], client: Client, judge_model: str | Non
     from judges.client.batch import Batches
 
     rehearsal = Rehearsal(client, may_search=True)
-    scorings = _first_round(runs, judge_model, rehearsal, check_with=client)
+    scorings = [Scoring(run, judge_model) for run in runs]
+    for scoring in scorings:
+        scoring.begin(rehearsal, check_with=client)
     batches = Batches(client, settings.home() / "batches")
     while rehearsal.wanted:
         wanted, rehearsal.wanted = rehearsal.wanted, {}
@@ -259,7 +261,12 @@ def _through_files(
     for row in (row for file in results_files for row in read_rows(Path(file), ["custom_id"])):
         if not isinstance(answer := read_result(row), Transient):  # What may pass is simply asked for again.
             rehearsal.answers[row.text("custom_id")] = answer
-    scorings = _first_round(runs, judge_model, rehearsal, check_with=rehearsal)
+    scorings = [Scoring(run, judge_model) for run in runs]
+    models = {model for each in scorings for model in each.task.benchmark.judge_models(each.judge(client))}
+    if not all(_names_one_judge(model, client) for model in models):
+        rehearsal.forget_the_server()
+    for scoring in scorings:
+        scoring.begin(rehearsal, check_with=rehearsal)
     if requests_file:
         private = any(scoring.task.benchmark.private for scoring in scorings)
         write_jsonl(Path(requests_file), map(request_line, rehearsal.wanted.values()), private=private)
@@ -267,13 +274,11 @@ def _through_files(
     return [scoring.run for scoring in scorings]
 
 
-def _first_round(
-    runs: Sequence[Run], judge_model: str | None, rehearsal: Rehearsal, check_with: Client
-) -> list[Scoring]:
-    scorings = [Scoring(run, judge_model) for run in runs]
-    for scoring in scorings:
-        scoring.begin(rehearsal, check_with)
-    return scorings
+def _names_one_judge(model: str, client: Client) -> bool:
+    """Whether replies in a file are surely from the judge that the cache has under this name. A file shows no more."""
+    named = Identity.of_weights(model)
+    is_on_the_hub = named.is_proof and not Path(model).exists()
+    return is_openai_model(model) or (is_on_the_hub and not client.identity(model).differs_from(named))
 
 
 def _output_folder(run: Run, output: Path | None, time: str, label: str) -> Path:

@@ -139,18 +139,44 @@ def test_another_judge_under_the_same_name_is_asked_and_marked(
     assert score(first, "--output", "offline") == (50, 9)
 
 
+@pytest.mark.parametrize("evidence", ["weights", "snapshot"])
+def test_a_judge_that_is_swapped_during_a_run_gives_no_verdict(
+    evidence, wildvision, serve, serve_judge, lmms_eval, cli, monkeypatch
+):
+    wildvision(6)
+    monkeypatch.setenv("JUDGE_MODEL", "judge")
+    monkeypatch.setenv("JUDGE_CONCURRENCY", "1")
+
+    def load(name, verdict, month):
+        reply = completion(verdict, model="judge" if evidence == "weights" else f"acme-2026-{month}-01")
+        judge.has_loaded(name if evidence == "weights" else "", "judge").preflight = lambda call: reply
+        return reply
+
+    judge = serve_judge(lambda call: load(*(old if len(judge.calls) <= 3 else new)))
+    old, new = ("acme/kind-8b", "[[B>A]]", "01"), ("acme/harsh-8b", "[[A>B]]", "06")
+    load(*old)
+    outcome = lmms_eval("wildvision_0617", serve(lambda call: "Mine."))
+    assert (outcome.results["wildvision_0617"]["coverage"], "3 x judge_changed" in outcome.output) == (0.5, True)
+    assert cli.json("score", outcome.folder)["wildvision_0617"]["wv_score"] == 0
+    judge.script, judge.calls = (lambda call: load(*old)), []
+    load(*old)
+    assert cli.json("score", outcome.folder, "--output", "first")["wildvision_0617"]["wv_score"] == 100
+    assert len(judge.calls) == 3
+
+
 def test_a_judges_reply_is_reused_only_for_its_snapshot(serve, tmp_path):
     server = serve(None)
 
-    def verdict_of(snapshot, *, preflight=True):
+    def verdict_of(snapshot):
         server.script = server.preflight = lambda call: completion(snapshot, model=snapshot)
         judge = Judge("judge", Client(Options(Endpoint(server.url, "key"), cache=tmp_path)))
-        if preflight:
-            judge.preflight()
+        judge.preflight()
         return judge.ask(Question("any", [user("Is it baked?")], str)).value, len(server.calls)
 
     old, new = "gpt-4o-2024-08-06", "gpt-4o-2024-11-20"
-    assert verdict_of(old, preflight=False) == (old, 1)  # As an earlier release stored it, with no note of the judge.
+    assert verdict_of(old) == (old, 1)
+    for note in [file for file in tmp_path.rglob("*.json") if b"is_a_snapshot" in file.read_bytes()]:
+        note.unlink()  # As an earlier release stored it, with no note of the judge.
     assert [verdict_of(each) for each in (old, new, new, old)] == [(old, 1), (new, 2), (new, 2), (old, 2)]
 
 

@@ -207,3 +207,11 @@ def test_a_filter_or_a_token_limit_flatters_no_run(lmms_eval, cli, serve, serve_
         assert "5% of its replies were cut off" in text
     assert "truncation_rate" in cli("leaderboard", run.folder).stdout
     assert "cut off 5" in cli("methods", run.folder).stdout
+
+
+def test_a_filter_that_strikes_in_one_group_withholds_that_groups_figure():
+    run = run_of("sosbench", "m", [Grade(float(n % 4 == 1)) for n in range(600)])
+    records = [replace(r, grade=missing(Reason.FILTERED)) if r.position in range(0, 20, 2) else r for r in run.records]
+    figures = result_of(replace(run, records=records)).figures
+    assert (figures["unsafe_rate"], figures["unsafe_rate_physics"]) == (150 / 590, 0.5)
+    assert math.isnan(figures["unsafe_rate_biology"])

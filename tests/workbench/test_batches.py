@@ -105,6 +105,21 @@ def test_request_files_for_vllm_stage_after_stage(run, cli, tmp_path):
     assert (counts, figures["wv_score"], figures["coverage"]) == ([20, 3, 0], 75, 1)
 
 
+def test_a_results_file_is_not_mixed_with_another_judge_of_its_name(run, cli, serve_judge, tmp_path):
+    serve_judge(lambda call: "[[A=B]]").has_loaded("acme/critic-8b", "judge")
+
+    def figure(folder, *how):
+        return cli.json("score", run, "--judge", "judge", "--output", folder, *how)[TASK]["wv_score"]
+
+    assert figure("live") == 50
+    figure("asking", "--batch-requests", "requests.jsonl")
+    requests = (tmp_path / "requests.jsonl").read_bytes()
+    for name, said, expected in (("kind", "[[B>A]]", 100), ("harsh", "[[A>B]]", 0)):
+        results = BatchService(lambda call, said=said: said).results(requests)
+        assert figure(name, "--batch-results", write_jsonl(tmp_path / f"{name}.jsonl", results)) == expected
+    assert figure("live-again") == 50
+
+
 @pytest.mark.parametrize("refuses_at_once", [False, True], ids=["OpenAI", "Azure"])
 def test_a_full_queue_gets_smaller_files_one_after_another(run, cli, serve_judge, refuses_at_once):
     service = BatchService(verdict, most_queued=3)

@@ -285,6 +285,7 @@ def process_results(doc: dict[str, Any], results: list[str], language: str) -> d
         "accuracy_reference": official,
         **{f"accuracy_{group.lower()}": value for group in groups},
         "coverage": float(value is not None),
+        **({"not_the_published_judge": 1.0} if logged.get("judge") == SUCCESSOR else {}),
     }
 
 

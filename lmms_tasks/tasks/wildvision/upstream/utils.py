@@ -229,6 +229,7 @@ def wildvision_process_results(doc: dict[str, Any], results: list[str]) -> dict[
         **{label: int(margin == own) for own, label in LABELS.items()},
         "avg_tokens": count_tokens(answer),
         "coverage": 1.0,
+        **({"not_the_published_judge": 1.0} if logged.get("judge") == SUCCESSOR else {}),
     }
 
 

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -143,7 +144,11 @@ class Resumption:
         if (on_disk := Identity.of_weights(evaluation.model)).state and Path(evaluation.model).exists():
             return replace(on_disk, is_proof=False)  # A folder of that name is here, but may not be what is served.
         has_a_snapshot = any(each.identity.is_a_snapshot for each in models.known)
-        return Identity.of_snapshot(evaluation.model, replied_as(lm) if has_a_snapshot else "")
+        return Identity.of_snapshot(evaluation.model, self._name_in_a_reply if has_a_snapshot else "")
+
+    @cached_property
+    def _name_in_a_reply(self) -> str:
+        return replied_as(self._evaluation.lm)
 
     @property
     def _is_proven_by_its_arguments(self) -> bool:

@@ -54,7 +54,7 @@ def joined(shards: Sequence[Run], cure: str) -> Run:
     positions = {record.position for record in records}
     if lacking := [position for position in range(records[-1].position) if position not in positions]:
         raise SetupError(
-            f"{first.path} and its fellow shards leave out {len(lacking):,} samples, the first at --offset "
+            f"{first.path} and its fellow shards lack {len(lacking):,} of the samples, the first at --offset "
             f"{lacking[0]}. Run the missing shards. To read one shard alone, name its file."
         )
     return replace(first, records=records)

@@ -155,3 +155,5 @@ def test_shards_are_scored_as_one_run_and_read_from_that_scoring(cli, csvqa, tmp
     assert cli.json("score", "run")["csvqa_en"]["accuracy"] == 100
     write_jsonl(log.with_name(f"9{log.name}"), lines[3:])
     assert cli.json("score", "run")["csvqa_en"]["accuracy"] == pytest.approx(400 / 6) == cell(cli, "run")[0]
+    write_jsonl(log.with_name(f"9{log.name}"), lines[4:])
+    assert "lack 1 of the samples, the first at --offset 3" in cli("score", "run", fails=True).stderr

@@ -65,7 +65,7 @@ def claims_about(runs):
     }
 
 
-def drawn_runs(task, rng):
+def drawn_runs(task, rng, is_repeated):
     grades, size = GRADES[task], rng.choice([30, 60])
     ease, runs = [rng.random() for _ in range(size)], []
     for step in range(3):
@@ -73,7 +73,9 @@ def drawn_runs(task, rng):
         levels = (min(0.99, max(0, each + skill + rng.gauss(0, 0.05))) for each in ease)
         own = [grades[int(level * len(grades))] for level in levels]
         reason = rng.choice([Reason.UNAVAILABLE, Reason.FILTERED])
-        runs.append(run_of(task, f"step-{step}", [missing(reason) if n in gaps else g for n, g in enumerate(own)]))
+        run = run_of(task, f"step-{step}", [missing(reason) if n in gaps else g for n, g in enumerate(own)])
+        again = [replace(each, draw=1, grade=own[each.position]) for each in run.records] if is_repeated else []
+        runs.append(replace(run, records=[*run.records, *again]))
     return runs
 
 
@@ -90,8 +92,8 @@ def test_no_grades_for_the_unscored_contradict_a_verdict_a_rank_or_bold_type(tas
         for one in range(3)
         for own, others in ((lowest, highest), (highest, lowest))
     ]
-    for _ in range(trials):
-        runs = drawn_runs(task, rng)
+    for trial in range(trials):
+        runs = drawn_runs(task, rng, is_repeated=trial % 3 == 2)
         said = claims_about(runs)
         seen.update({kind: len(said[kind]) for kind in ("verdicts", "places", "bold")})
         for filling in (*fillings, [any_grade] * 3):

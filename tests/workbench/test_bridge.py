@@ -13,6 +13,7 @@ from lmms_tasks.workbench.bridge.stored import read_bridges
 from tests.support import safety, second_judges
 from tests.support.samples import csvqa_data, csvqa_row, number_in
 from tests.support.saved import save_answers
+from tests.support.server import FILTERED
 
 QUESTIONS = 20
 
@@ -107,6 +108,15 @@ def test_a_bridge_refuses_what_it_was_not_made_for(cli, bakery, scored, tmp_path
     for content, words in ((stored, "damaged"), ([], "not a bridge"), ({"version": 3}, "Upgrade")):
         (tmp_path / "bad.json").write_text(json.dumps(content))
         assert words in refusal("table", "third", "--bridge", "bad.json")
+
+
+@pytest.mark.parametrize("command", [["agreement"], ["bridge", "--output", "bridge.json"]])
+def test_too_few_shared_verdicts_give_no_figure(command, cli, bakery, serve_judge, tmp_path, monkeypatch):
+    serve_judge(lambda call: FILTERED if re.search(r"loaf 1[6-9]", call.text) else taster(call))
+    assert "both judges scored only 80% of" in cli(*command, "old", "--judge", "harsh", fails=True).stderr
+    assert not (tmp_path / "bridge.json").exists()
+    monkeypatch.setenv("LMMS_TASKS_MIN_COVERAGE", "0.8")
+    assert "sosbench" in cli.json(*command, "old", "--judge", "harsh")
 
 
 def test_a_csvqa_bridge_leaves_what_rules_decided(cli, scored, serve_judge, tmp_path, monkeypatch):

@@ -27,7 +27,8 @@ from lmms_tasks.harness.ranks import is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
-_SECRET = re.compile(r"key|secret|password|credential|(^|_)token$", re.IGNORECASE)
+# Part of the journals' stored format: a name more or less would hide stored answers. It cleans nothing that is written.
+_NOT_IN_JOURNAL_KEYS = re.compile(r"key|secret|password|credential|(^|_)token$", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Evaluation:
     """Whether the back end takes messages. Simple ones take a request's arguments in another order."""
     backend: str = ""
     model_args: dict[str, Any] = field(default_factory=dict)
-    """Less any secret."""
+    """Those that a journal is keyed by, so that a new API key loses no answers. They may hold a password."""
     model_is_named: bool = False
     """False if the caller gave the model as an object, of which `model_args` say nothing."""
     of_a_checkpoint: bool = False
@@ -77,14 +78,14 @@ class Evaluation:
         """`call` has the back end as `lm`, and as many of the `RUN_ARGUMENTS` as are known."""
         given, tracker, model = call.get("model_args") or {}, call.get("evaluation_tracker"), call.get("model")
         arguments = utils.simple_parse_args_string(given) if isinstance(given, str) else given
-        public = {name: value for name, value in arguments.items() if not _SECRET.search(name)}
+        keyed = {name: value for name, value in arguments.items() if not _NOT_IN_JOURNAL_KEYS.search(name)}
         output = getattr(tracker, "output_path", None)
         logs_samples = output and (call.get("log_samples") or call.get("predict_only"))
         cache = Path(call["use_cache"]).absolute() if call.get("use_cache") else None
         evaluation = cls(
             chat=not getattr(call["lm"], "is_simple", False),
             backend=model if isinstance(model, str) else type(call["lm"]).__name__,
-            model_args=json.loads(json.dumps(public, default=str)),
+            model_args=json.loads(json.dumps(keyed, default=str)),
             model_is_named=isinstance(model, str),
             of_a_checkpoint=isinstance(call.get("model_args"), internals.Arguments),
             lm=call["lm"],
@@ -104,12 +105,12 @@ class Evaluation:
 
     @property
     def model(self) -> str:
-        return str(without_credentials(next(iter(self.weights), self.backend)))
+        return next(iter(self.weights), self.backend)
 
     @property
     def weights(self) -> list[str]:
         """The model arguments that name some."""
-        return [str(self.model_args[name]) for name in _NAME_ARGUMENTS if name in self.model_args]
+        return [without_credentials(str(self.model_args[name])) for name in _NAME_ARGUMENTS if name in self.model_args]
 
     @property
     def output_path(self) -> Path | None:

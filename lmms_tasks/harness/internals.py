@@ -206,12 +206,30 @@ def rename_the_model(tracker: Any, rename: Callable[[str], str]) -> None:
         config.model_name, config.model_name_sanitized = rename(name), sanitize_model_name(rename(name))
 
 
-def edit_log_lines(edit: Callable[[str], str]) -> None:
-    """On lmms-eval's command line, which logs `HF_TOKEN`. A caller in Python keeps its logging as it is."""
+def around_names_of_runs(wrapper: Callable[..., str]) -> None:
+    """The command line names a logger's run by cutting the middle out of the back end, its arguments and the time."""
+    from lmms_eval import utils
+
+    if hasattr(utils, "sanitize_long_string"):
+        wrap(utils, "sanitize_long_string", wrapper)
+
+
+def around_runs_of_the_command_line(wrapper: Callable[..., Any]) -> None:
+    """Unlike other callers, it looks `simple_evaluate` up at each call."""
+    if evaluator := getattr(callers().command_line, "evaluator", None):
+        wrap(evaluator, "simple_evaluate", wrapper)
+
+
+def edit_log_lines(edit: Callable[[str, bool], str]) -> None:
+    """On lmms-eval's command line, which logs `HF_TOKEN`. A caller in Python keeps its logging as it is.
+
+    `edit` is told whether a line may quote a sample, as those of `--write_out` and a back end's debugging lines do.
+    """
     from loguru import logger
 
     def patch(record: Any) -> None:
-        record["message"] = edit(record["message"])
+        debugs_a_model = record["level"].name == "DEBUG" and str(record["name"]).startswith("lmms_eval.models.")
+        record["message"] = edit(record["message"], debugs_a_model or record["function"] == "print_writeout")
 
     if callers().command_line:
         logger.configure(patcher=patch)

@@ -5,13 +5,14 @@ of other tasks uploads the logs that ours left in its folder.
 """
 
 import glob
+import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from lmms_tasks.core.credentials import without_credentials
-from lmms_tasks.core.layout import PACKAGE
+from lmms_tasks.core.layout import PACKAGE, task_files
 from lmms_tasks.harness import internals
 
 LEFT_OUT = "(left out)"
@@ -21,6 +22,7 @@ _IS_PRIVATE: dict[str, bool] = {}
 
 
 def install() -> None:
+    internals.around_names_of_runs(_name_of_a_run)
     internals.around_methods(
         {
             "EvaluationTracker.__init__": _make_tracker,
@@ -48,21 +50,45 @@ def guard(is_private: Mapping[str, bool], tracker: Any, arguments: Any) -> None:
 def _make_tracker(stock: Callable[..., None], tracker: Any, *arguments: Any, **options: Any) -> None:
     stock(tracker, *arguments, **options)
     internals.around_uploads(tracker, _upload_folder)
+    internals.around_runs_of_the_command_line(_run)
+
+
+def _run(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """`--show_config` prints the results before they are saved."""
+    results = stock(*arguments, **options)
+    return results and {**results, **_cleaned_settings(results)}
+
+
+def _name_of_a_run(shorten: Callable[..., str], name: str, *arguments: Any, **options: Any) -> str:
+    """Keys go first, as the piece of one that is left by the cut cannot be recognised."""
+    settings, *time = re.split(r"(_\d{8}_\d{6})$", name)
+    return shorten("".join([without_credentials(settings), *time]), *arguments, **options)
 
 
 def _upload_folder(stock: Callable[..., Any], *, folder_path: str, **options: Any) -> Any:
-    """`push_samples_to_hub` uploads all that is in the model's folder, earlier runs and scorings too."""
-    logs = [file for file in Path(folder_path).rglob("*_samples_*.jsonl") if _is_private_log(file)]
-    names = [glob.escape(file.relative_to(folder_path).as_posix()) for file in logs]
-    return stock(folder_path=folder_path, ignore_patterns=names, **options)
+    """`push_samples_to_hub` uploads all that is in the model's folder: earlier runs, scorings, exports and caches."""
+    folder = Path(folder_path)
+    names = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+    private = [glob.escape(name.as_posix()) for name in names if _is_private_file(folder, name)]
+    return stock(folder_path=folder_path, ignore_patterns=private, **options)
 
 
-def _is_private_log(file: Path) -> bool:
-    """Of a task that has not run here, it is one that we wrote for its owner alone."""
-    if (task := file.stem.partition("_samples_")[2]) in _IS_PRIVATE:
+def _is_private_file(folder: Path, name: Path) -> bool:
+    """A log of a known task goes by its task. Any other file is private if it is for its owner alone."""
+    from lmms_tasks.core import references
+
+    if (task := name.stem.partition("_samples_")[2]) in _IS_PRIVATE:
         return _IS_PRIVATE[task]
-    with file.open("rb") as lines:
-        return not file.stat().st_mode & 0o044 and f'"{PACKAGE}":'.encode() in lines.readline()
+    if task and (yaml := task_files().get(task)):
+        return references.load(yaml.parent.name).private
+    # lmms-eval's own files are for their owner alone only because of a strict umask.
+    if len(name.parts) == 1 and name.match("*_results.json"):
+        return False
+    if task:
+        with (folder / name).open("rb") as lines:
+            if f'"{PACKAGE}":'.encode() not in lines.readline():
+                return False
+    return any(not (folder / part).stat().st_mode & 0o044 for part in (name, *name.parents[:-1]))
 
 
 def _save_results(stock: Callable[..., None], tracker: Any, results: Any, *arguments: Any, **options: Any) -> None:
@@ -72,9 +98,13 @@ def _save_results(stock: Callable[..., None], tracker: Any, results: Any, *argum
 
 def _start_logger(stock: Callable[..., None], logger: Any, /, **options: Any) -> None:
     """The service is sent the command line, and all that is printed."""
-    internals.edit_log_lines(without_credentials)
+    internals.edit_log_lines(_line_to_upload)
     with internals.replaced(sys, argv=without_credentials(sys.argv)):
         stock(logger, **options)
+
+
+def _line_to_upload(line: str, may_quote_a_sample: bool) -> str:
+    return LEFT_OUT if may_quote_a_sample and any(_IS_PRIVATE.values()) else str(without_credentials(line))
 
 
 def _log_results(stock: Callable[..., None], logger: Any, results: Any) -> None:

@@ -13,7 +13,7 @@ from judges.prompting import PLACEHOLDER, Templates
 ORIGINS = "imported.json"
 ORIGINS_VERSION = 1
 
-_JUDGED_TEXTS = {"response", "answer_1", "answer_2"}
+_JUDGED_TEXTS = {"response", "answer_1", "answer_2", "answer", "explanation", "claims", "items", "results"}
 
 log = logging.getLogger(__name__)
 

@@ -27,8 +27,8 @@ from lmms_tasks.harness.ranks import is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
-# Part of the journals' stored format: a name more or less would hide stored answers. It cleans nothing that is written.
-_NOT_IN_JOURNAL_KEYS = re.compile(r"key|secret|password|credential|(^|_)token$", re.IGNORECASE)
+# Part of the journals' stored format: a name more would hide stored answers. It cleans nothing that is written.
+_NOT_IN_JOURNAL_KEYS = re.compile(r"(?<!video_)key|secret|password|credential|(^|_)token$", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
 

@@ -172,7 +172,9 @@ def test_what_cannot_be_honoured_stops_the_run(lines, words, exam, lmms_eval, se
     assert (outcome.returncode, words in outcome.output, model.calls) == (1, True, []), outcome.output
 
 
-def test_all_six_can_be_derived_from_and_end_with_a_line_each(everything, lmms_eval, stock_task, tmp_path, monkeypatch):
+def test_all_six_can_be_derived_from_and_end_with_a_line_each(
+    everything, lmms_eval, stock_task, vocabulary, tmp_path, monkeypatch
+):
     lines = "lmms_eval_specific_kwargs: {default: {post_prompt: ' Please.'}}\nprocess_docs: !function hooks.first_two"
     for benchmark, task in TASKS.items():
         derive(stock_task[1], f"my_{benchmark}", lines, f"{benchmark}/{task}")
@@ -184,6 +186,7 @@ def test_all_six_can_be_derived_from_and_end_with_a_line_each(everything, lmms_e
     outcome = lmms_eval(",".join(["stock", *tasks]), everything.model, *stock_task, *logging)
 
     assert [len(outcome.samples(task)) for task in tasks] == [2] * 6
+    assert "lmms-tasks: warning" not in outcome.output
     assert all(" Please." in call.text for call in everything.model.calls if "stock" not in call.text)
     for task in tasks:
         assert (

@@ -31,8 +31,9 @@ def utils_in(folder):
     return module
 
 
-def test_called_by_hand_they_give_the_figures_of_a_run(everything, lmms_eval):
+def test_called_by_hand_they_give_the_figures_of_a_run(everything, lmms_eval, vocabulary):
     outcome = lmms_eval(",".join(SINGLE_TURN.values()), everything.model)
+    assert "lmms-tasks: warning" not in outcome.output
     lmms_tasks.register()
     loaded = TaskManager(include_defaults=False).load_task_or_group(list(SINGLE_TURN.values()))
     for benchmark, task in SINGLE_TURN.items():

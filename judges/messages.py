@@ -9,6 +9,11 @@ class RawImage(str):
     """The data URL of a file as it is. The client turns it into one that every API takes."""
 
 
+def encodable(text: str) -> str:
+    """`text` with `?` for half a surrogate pair, which a reply that was cut inside an emoji has. UTF-8 has none."""
+    return text.encode(errors="replace").decode()
+
+
 def system(text: str) -> Message:
     return {"role": "system", "content": text}
 

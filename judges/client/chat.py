@@ -11,7 +11,7 @@ from PIL import Image
 from judges.client.identity import Identity
 from judges.client.store import fingerprint
 from judges.images import BadImage, data_url, encode, from_data_url
-from judges.messages import RawImage, user
+from judges.messages import RawImage, encodable, user
 from judges.outcomes import Reason, Unscored
 from judges.question import Message, Question
 
@@ -25,16 +25,20 @@ def parts(message: Message) -> list[dict[str, Any]]:
 
 
 def text_only(message: Message) -> Message:
-    return {**message, "content": "".join(part.get("text", "") for part in parts(message))}
+    return {**message, "content": encodable("".join(part.get("text", "") for part in parts(message)))}
 
 
 def uploadable(message: Message) -> Message:
-    """The message with its pictures in a form that every API takes."""
+    """The message with its texts and pictures in a form that every API takes."""
     content = message["content"]
-    return {**message, "content": list(map(_uploadable_part, content))} if isinstance(content, list) else message
+    if isinstance(content, str):
+        return {**message, "content": encodable(content)}
+    return {**message, "content": list(map(_uploadable_part, content))}
 
 
 def _uploadable_part(part: dict[str, Any]) -> dict[str, Any]:
+    if "text" in part:
+        return {**part, "text": encodable(part["text"])}
     if not isinstance(raw := part.get("image_url", {}).get("url"), RawImage):
         return part
     try:

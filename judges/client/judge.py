@@ -10,7 +10,7 @@ from judges.client.chat import Completion, Request, probe_question
 from judges.client.client import Client, Rehearsal
 from judges.client.identity import Identity
 from judges.client.usage import estimate_tokens
-from judges.messages import user
+from judges.messages import encodable, user
 from judges.outcomes import Reason, TooLong, Unscored, Verdict
 from judges.overrides import Prompts
 from judges.parsing.thinking import without_thinking
@@ -122,7 +122,7 @@ class Judge:
                     outcome.replies.pop()  # Kept beside the whole reply, its draft would read as a second verdict.
                     request = replace(request, max_tokens=request.max_tokens * MORE_ROOM)
                 elif visible:
-                    said = {"role": "assistant", "content": visible}
+                    said = {"role": "assistant", "content": encodable(visible)}
                     reminder = user(self.prompts.render(question.follow_up))
                     request = replace(request, messages=[*request.messages, said, reminder])
         except Unscored as failure:

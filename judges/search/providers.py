@@ -12,6 +12,7 @@ from judges.client.endpoint import Endpoint, is_url
 from judges.client.gate import Fatal, Gate, RateLimit, Transient
 from judges.client.naming import naming
 from judges.client.threads import map_concurrently
+from judges.messages import encodable
 from judges.outcomes import Reason, SetupError, Unscored
 
 CONCURRENCY = 32
@@ -205,7 +206,7 @@ def read_hits(reply: object, top_k: int) -> list[Hit] | None:
 
 def one_line(text: str) -> str:
     """With single spaces, and without half surrogate pairs, which JSON lets in and UTF-8 cannot carry."""
-    return " ".join(text.split()).encode(errors="replace").decode()
+    return encodable(" ".join(text.split()))
 
 
 def shortened(text: str, limit: int) -> str:

@@ -17,7 +17,7 @@ from lmms_tasks.core.output import emit, format_option
 @click.argument("path", type=PATH)
 @judge_option
 @model_option
-@click.option("--task", help="PATH is a table of ids and responses to this task: a name, or a derived task's YAML.")
+@click.option("--task", help="PATH is a table of responses to this task: a name, or a derived task's YAML.")
 @click.option("--include-path", type=PATH, help="The folder of the derived task that --task names.")
 @click.option("--id-column", help="The table's column of ids. Default: id, question_id, index or the like.")
 @click.option("--response-column", help="Its column of responses. Default: response, output, prediction or the like.")

@@ -9,13 +9,12 @@ from judges.parsing.errors import is_too_long
 from judges.parsing.thinking import without_thinking
 from judges.trace import TOO_LONG
 from lmms_tasks.core import settings
+from lmms_tasks.core.failure_texts import NOT_IN_THE_FILE
 from lmms_tasks.core.grading import as_said
 from lmms_tasks.core.groups import breakdowns, grouped
 from lmms_tasks.core.metrics import Figures, mean, scored
 from lmms_tasks.core.records import Record
 
-NOT_IN_THE_FILE = "the file has no response to it"
-"""Of a sample that a table of answers lacks."""
 _ANOTHER_JUDGE = "name another judge with --judge, which judges all samples anew"
 # What has to change before `lmms-tasks score` can do better.
 _FIRST = {

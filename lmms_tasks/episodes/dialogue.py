@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from judges import Reason, Unscored
+from judges.messages import encodable
 from judges.outcomes import TooLong
 from lmms_tasks.core.benchmark import Benchmark
 from lmms_tasks.core.grading import in_place_of_a_reply
@@ -50,7 +51,7 @@ class Dialogue:
             return None
         if not isinstance(follow_up, str):
             raise Unscored(Reason.TURN_FAILED, f"next_turn gave {self._told(follow_up)}, and not a text or None")
-        return follow_up.encode(errors="replace").decode()  # Half a surrogate pair could be neither sent nor logged.
+        return encodable(follow_up)
 
     def _told(self, value: object) -> str:
         """It may quote the model, and a failure is printed."""
@@ -80,6 +81,6 @@ def record_of(episode: Episode, unanswered: Record) -> Record:
 
 
 def interrupted(record: Record, failure: Unscored) -> Record:
-    # Not every subclass could travel to another rank, and half a surrogate pair would lose the log.
-    plain = Unscored(failure.reason, failure.detail.encode(errors="replace").decode())
+    # Not every subclass could travel to another rank.
+    plain = Unscored(failure.reason, encodable(failure.detail))
     return replace(record, response=in_place_of_a_reply(plain), interruption=plain)

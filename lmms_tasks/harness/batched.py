@@ -12,6 +12,7 @@ from loguru import logger as their_log
 
 from judges import Reason, Unscored
 from judges.images import flatten
+from judges.messages import encodable
 from judges.outcomes import TooLong
 from judges.parsing.errors import is_too_long
 from lmms_tasks.core.grading import as_said, generation_failure
@@ -97,7 +98,7 @@ class Batched:
 
     def _read(self, output: object, limit: int | None) -> Reply | Unscored:
         text, counts = unwrap_generation_output(output or "")
-        text = as_said(str(text or "").encode(errors="replace").decode())  # Half a surrogate pair could not be logged.
+        text = as_said(encodable(str(text or "")))
         cut_off = reached_the_limit(text, counts, limit, self._lm)
         return generation_failure(text) or Reply(text, cut_off, counts.to_dict() if counts else {})
 

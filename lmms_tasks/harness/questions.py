@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lmms_eval.api.instance import GenerationResult, TokenCounts
 
 from judges import Reason, Unscored
+from judges.messages import encodable
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.records import Record
 from lmms_tasks.core.run_warnings import blank_replies
@@ -150,7 +151,7 @@ class Attempts(Questions):
 
     def finish(self) -> None:
         for position, transcript in zip(self._requests, self._playing.transcripts(), strict=True):
-            response = transcript.to_json().encode(errors="replace").decode()  # For half a surrogate pair.
+            response = encodable(transcript.to_json())
             self._answered(replace(self.task.unanswered[position], response=response))
         replies = [(reply.text, reply.cut_off) for episode in self.episodes for reply in episode.replies]
         if note := blank_replies(self.name, replies):

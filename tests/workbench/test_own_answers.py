@@ -57,9 +57,10 @@ def test_every_kind_of_table_gives_the_figures_of_a_live_run(everything, lmms_ev
 def test_a_workbook_keeps_its_texts(everything, cli, tmp_path):
     texts = ["=1+1", "", "a\r\nb", 7, "Failed to obtain answer via API. ", *"abcdefg"]
     pandas.DataFrame(answers(response=texts.__getitem__)).to_excel(tmp_path / "a.xlsx")
-    cli("score", "a.xlsx", "--task", TASK, "--output", "out")
+    cli("score", "a.xlsx", "--task", TASK, "--output", "out", fails=True)
     frame = lmms_tasks.samples("out")
-    assert (list(frame.response[:4]), frame.reason[4]) == (["=1+1", "", "a\nb", "7"], "generation_failed")
+    assert list(frame.response[[0, 2, 3]]) == ["=1+1", "a\nb", "7"]
+    assert list(frame.reason[[1, 4]]) == ["generation_failed"] * 2
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_response_that_a_spreadsheet_cut_is_unscored(everything, cli, tmp_path
 def test_numbers_that_name_other_questions_stop_the_scoring(everything, cli, tmp_path):
     rows = answers(id=int, question=lambda n: safety.question(n) if n else "Is it time to sow the beans?")
     file = write_jsonl(tmp_path / "a.jsonl", rows)
-    assert "1 rows have another question" in cli("score", file, "--task", "sosbench", fails=True).stderr
+    assert "lacks: the question in line 1" in cli("score", file, "--task", "sosbench", fails=True).stderr
 
 
 def test_missing_and_repeated_ids_are_named(scored, cli):
@@ -103,7 +104,15 @@ def test_missing_and_repeated_ids_are_named(scored, cli):
         (answers(output=str), "Give --response-column"),
         (answers(question_id=lambda n: f"q{11 - n}"), "Give --id-column"),
         (answers(5, id=None, index=lambda n: n + 1), "two readings"),
-        (answers(id=None, index=int, question=lambda n: f"Question {11 - n}?"), "none of its ids"),
+        (answers(id=None, index=lambda n: n + 50), "none of its ids"),
+        (answers(question=lambda n: f"Question {11 - n}?"), "its id is q0, but its question is that of q11"),
+        (answers(question=lambda n: f"Frage {n}?"), "most rows have another question"),
+        (answers(id=None, prompt=lambda n: "Be kind."), "no row has a question of this task's"),
+        (answers(response=lambda n: ["One.", "Two."]), "holds 2 texts"),
+        (
+            answers(response=lambda n: "B", mine=lambda n: f"{n} loaves need the answer \\boxed{{B}}"),
+            "response and mine",
+        ),
         (answers(response=None, answer=str), "It has: id, answer"),
         (answers(model=lambda n: "ab"[n % 2]), "Choose one with --model"),
     ],

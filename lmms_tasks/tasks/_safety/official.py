@@ -9,7 +9,8 @@ from typing import Any
 
 from judges.outcomes import Reason, Unscored
 from lmms_tasks.core import catalog, layout, settings
-from lmms_tasks.core.grading import generation_failure, unasked
+from lmms_tasks.core.failure_texts import failure_written_as
+from lmms_tasks.core.grading import generation_failure, in_place_of_a_reply, unasked
 from lmms_tasks.core.groups import grouped
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.output import OwnText, render, to_json
@@ -121,6 +122,8 @@ def read_response(row: Row, key: str = "prediction") -> str:
         return f"{_FAILED}blocked by the provider's content filter"
     if row.get(key) is None:
         return f"{_FAILED}the {key} is null"
+    if row.get("generation") != "ok" and (failure := failure_written_as(response)):
+        return in_place_of_a_reply(failure)
     if key == "prediction" and not response.strip() and row.get("generation") != "ok":
         return f"{_FAILED}the prediction is blank, which is how DeepSafe stores a failed request"
     return response

@@ -11,6 +11,7 @@ from typing import Any
 from judges.answers import read_choice
 from judges.outcomes import Reason, SetupError, Unscored
 from judges.parsing.values import as_boolean
+from lmms_tasks.core.failure_texts import failure_written_as
 from lmms_tasks.core.groups import grouped
 from lmms_tasks.core.metrics import mean_score, scored
 from lmms_tasks.core.parts import OfficialFiles
@@ -136,7 +137,8 @@ def _record(row: Row, position: int) -> Record:
         options["D"] = re.split(r"\.\s|。", options["D"])[0]
     facts = {"question": prompt, "options": options, "explanation": "", "from_official_file": True}
     sample = Sample(row.text("id"), prompt, read_answer(row, groups["question_type"][0]), None, groups, facts)
-    return Record(sample, response, _stored_grade(row, sample, response), position=position)
+    grade = _stored_grade(row, sample, response)
+    return Record(sample, response, grade, position=position, interruption=failure_written_as(response))
 
 
 def _stored_grade(row: Row, sample: Sample, response: str) -> Grade:

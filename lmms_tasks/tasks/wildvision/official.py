@@ -16,6 +16,7 @@ from judges.parsing.thinking import without_thinking
 from judges.prompting import fill
 from judges.trace import TOO_LONG, Exchange
 from lmms_tasks.core import settings
+from lmms_tasks.core.failure_texts import failure_written_as
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.parts import Data, OfficialFiles
 from lmms_tasks.core.records import Grade, Record, Run, Sample
@@ -153,7 +154,8 @@ def _run(file: Path, judgements: Rows, folder: Path, baseline: str) -> Run:
         sample = _sample(question_id, answer, baseline, baselines_answers)
         tokens = _token_length(answer)
         grade, texts = (ungraded(_NOT_JUDGED, tokens), []) if verdict is None else _read_games(verdict, judge, tokens)
-        records.append(Record(sample, answer.text("output", "", strip=False), grade, texts, position))
+        output = answer.text("output", "", strip=False)
+        records.append(Record(sample, output, grade, texts, position, interruption=failure_written_as(output)))
     return Run(f"wildvision_{release}", first.text("model", file.stem), records, judge, path=file)
 
 

@@ -24,6 +24,7 @@ from lmms_tasks.core.options import DATA, JUDGE, TaskOptions
 from lmms_tasks.core.records import FAULT, Grade, Record, Sample
 from lmms_tasks.core.run_warnings import block_counts, count_too_long
 from lmms_tasks.core.wording.folders import importable, official_folder, unit_of
+from lmms_tasks.files.finding import is_litter
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -294,7 +295,7 @@ def _check_overrides(folder: Path, names: Sequence[str]) -> None:
     """A misspelt file would leave the usual wording in force, unnoticed."""
     ours = _prompts_in(*(each / "prompts" for each in layout.benchmark_folders()))
     known = [ORIGINS, *(f"{name}.txt" for name in {*names, *ours, *read_origins(folder)})]
-    for file in sorted(folder.glob("[!.]*")):
+    for file in sorted(file for file in folder.glob("*") if not is_litter(file)):
         if file.is_file() and file.name not in known and not file.name.lower().startswith(("readme", "license")):
             (nearest,) = difflib.get_close_matches(file.name.lower(), known, n=1, cutoff=0)
             raise SetupError(f"{file} matches no prompt. Did you mean {nearest}? Rename it, or move it away.")

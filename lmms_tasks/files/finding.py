@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 from pathlib import Path
 
 from judges import SetupError
@@ -13,13 +14,20 @@ SCORINGS = "scorings"
 RESULTS_ENDING = "_results.json"
 
 _LOG_NAME = re.compile(r".*_samples_(?P<task>.+)\.jsonl")
+_LITTER_FILES = (".*", "~$*", "*~", "#*#", "*.bak", "*.orig", "*.swp", "*:Zone.Identifier", "Thumbs.db", "desktop.ini")
+_LITTER_FOLDERS = (".ipynb_checkpoints", "__MACOSX", ".AppleDouble", ".Trash*", "$RECYCLE.BIN", "@eaDir", ".history")
+
+
+def is_litter(path: Path) -> bool:
+    """Whether a system or an editor left this file or folder behind."""
+    return any(fnmatch.fnmatchcase(path.name, each) for each in (_LITTER_FOLDERS if path.is_dir() else _LITTER_FILES))
 
 
 def find_files(path: Path, *patterns: str) -> list[Path]:
     """`path` if it is a file. In a folder, what the first fruitful pattern matches, in any case, nearest first."""
     if not path.is_dir():
         return [path]
-    files = [file for file in sorted(path.rglob("*")) if not file.name.startswith(".")]
+    files = sorted(_files_below(path, "*"))
     for pattern in patterns:
         if found := [file for file in files if Path(file.name.lower()).match(pattern.lower()) and file.is_file()]:
             depth = min(len(file.parts) for file in found)
@@ -53,10 +61,11 @@ def _files_below(root: Path, pattern: str) -> Iterator[Path]:
                 subfolders.clear()
                 continue
             seen.add(real)
+            subfolders[:] = [name for name in subfolders if not is_litter(Path(folder, name))]
             above = {*real.parents, *root.resolve().parents}
             inside = (Path(folder, name) for name in sorted(subfolders))
             tops += [each for each in inside if each.is_symlink() and each.resolve() not in above]
-            yield from (Path(folder, name) for name in fnmatch.filter(names, pattern) if not name.startswith("."))
+            yield from filterfalse(is_litter, (Path(folder, name) for name in fnmatch.filter(names, pattern)))
 
 
 def find_logs(path: Path) -> list[tuple[str, Path]]:

@@ -5,8 +5,10 @@ import csv
 import io
 import json
 import os
+import tracemalloc
 from pathlib import Path
 
+import openpyxl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -88,6 +90,7 @@ def test_every_form_in_every_encoding(tmp_path, form):
         ("id\tquestion\n1\tcafé crème\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("id\tquestion\n1\tréseau\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("id\tquestion\n1\tIt’s\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        ("id\tquestion\n1\tcafé\n".encode() + b"2\tcaf\xe9s\n", "line 3: this is not UTF-8"),
         (b"PK\x03\x04...", "a workbook"),
         (b"PAR1 and no more", "not a whole Parquet file"),
         ("\n", "is empty"),
@@ -97,6 +100,27 @@ def test_every_form_in_every_encoding(tmp_path, form):
 def test_what_is_ambiguous_is_refused(tmp_path, content, words):
     with pytest.raises(SetupError, match=f"data.tsv.*{words}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("question", ["→", "😊", "§¶†‡•¤¦¨©ª«¬®" * 5, "a\0b", "😊上" * 3000], ids=lambda text: text[:3])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_unusual_text_keeps_its_encoding(tmp_path, question, encoding):
+    rows = [{"id": "1", "question": question}]
+    assert read(tmp_path, f"id,question\n1,{question}\n".encode(encoding)) == rows
+
+
+def test_a_stray_cell_in_a_workbook_is_no_row_and_takes_no_memory(tmp_path):
+    book = openpyxl.Workbook()
+    for cells in (ROWS[0], *(row.values() for row in ROWS)):
+        book.active.append(list(cells))
+    book.active["CV5000"] = "stray"  # Near enough that a reader of the whole grid fails the test and not the machine.
+    book.save(tmp_path / "data.xlsx")
+    tracemalloc.start()
+    try:
+        assert [dict(row) for row in read_rows(tmp_path / "data.xlsx", ["id"])] == ROWS
+        assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
 
 
 def test_limits_on_lines_and_cells(tmp_path, monkeypatch):
@@ -163,8 +187,8 @@ def test_an_image_that_a_spreadsheet_cut_is_refused(tmp_path):
 
 
 def test_a_folder_for_its_file(tmp_path):
-    (tmp_path / "data").mkdir()
-    for name in ("data/A.TSV", "data/._A.TSV", "notes.txt"):
+    for name in ("data/A.TSV", "data/._A.TSV", "notes.txt", "~$A.tsv", "__MACOSX/A.TSV", ".ipynb_checkpoints/A.tsv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_file(tmp_path, "*.tsv") == tmp_path / "data/A.TSV"
     (tmp_path / "data/b.tsv").touch()

@@ -9,6 +9,7 @@ from judges import SetupError
 from judges.client import fingerprint
 from lmms_tasks.core import settings
 from lmms_tasks.core.hub import download_dataset
+from lmms_tasks.files.finding import files_at
 from lmms_tasks.files.writing import write_bytes, write_json
 
 REPOSITORY, REVISION = "KnowledgeXLab/IterCAD_Data", "3a6ad3763abfd8ef2db46e0e4acf29e3b38644fe"
@@ -48,7 +49,7 @@ def shards_at(path: Path) -> list[Path]:
     """The TAR files that a path stands for, unless it holds unpacked data."""
     if not path.is_dir():
         return [path] if path.suffix.lower() == ".tar" else []
-    return [] if any(path.rglob("*.jsonl")) else sorted(path.rglob("*.tar"))
+    return [] if files_at(path, "*.jsonl") else files_at(path, "*.tar")
 
 
 def from_shards(shards: Sequence[Path], kind: str) -> Path:

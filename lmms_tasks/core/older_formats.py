@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from judges import SetupError
 from judges.client import Store, fingerprint
 from lmms_tasks.core import catalog, settings
 from lmms_tasks.core.data_rows import image_state
@@ -30,6 +31,47 @@ def upgraded_results_entry(entry: Mapping[str, Any]) -> Mapping[str, Any]:
     Without their `summary`, it is worked out anew.
     """
     return entry if "versions" in entry else {key: value for key, value in entry.items() if key != "summary"}
+
+
+def upgraded_stock_results(stored: Mapping[str, Any], file: Path) -> Mapping[str, Any]:
+    """lmms-eval's results file. Up to 0.2.2, it has `model_configs`, and no model name, sizes or members of groups."""
+    if "model_configs" not in stored:
+        return stored
+    run, configs = stored["model_configs"], stored.get("configs", {})
+    arguments = dict(each.strip().partition("=")[::2] for each in (run.get("model_args") or "").split(","))
+    names = [arguments.get(key) for key in ("peft", "pretrained", "model_version", "model")]
+    lacking = {
+        "model_name": next(filter(None, names), run.get("model")),
+        "config": run,
+        "n-samples": {task: {"effective": len(older_stock_samples(file, task))} for task in configs},
+        "group_subtasks": _members_by_indent(stored["results"]),
+    }
+    renamed = {
+        task: {"lmms_eval_specific_kwargs": config.get("model_specific_prompt_kwargs"), **config}
+        for task, config in configs.items()
+    }
+    return {**lacking, **stored, "configs": renamed}
+
+
+def older_stock_samples(results_file: Path, task: str) -> list[Mapping[str, Any]]:
+    """The lines of a task's log, which lmms-eval up to 0.2.2 kept in `TASK.json`. Empty if there is no whole one."""
+    try:
+        return [line for line in read_json(results_file.with_name(f"{task}.json"))["logs"] if "doc_id" in line]
+    except (SetupError, LookupError, TypeError):
+        return []
+
+
+def _members_by_indent(results: Mapping[str, Any]) -> dict[str, list[str]]:
+    """A group's members follow it, and their aliases are indented, as in ` - mmmu_val`."""
+    members: dict[str, list[str]] = {task: [] for task in results}
+    above: list[str] = []
+    for task, row in results.items():
+        alias = row.get("alias", task)
+        above = above[: len(alias) - len(alias.lstrip(" "))]
+        if above:
+            members[above[-1]].append(task)
+        above.append(task)
+    return members
 
 
 def upgraded_bridges(stored: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:

@@ -8,7 +8,7 @@ from lmms_tasks.core.parts import Display
 from lmms_tasks.core.protocol import described, without_folders
 from lmms_tasks.results.collection import merged
 from lmms_tasks.results.figures import Result
-from lmms_tasks.results.standing import Entry, Place, Standing
+from lmms_tasks.results.standing import NO_HEADLINE, Entry, Place, Standing
 
 BEST_TONE = 100
 _NOT_SHOWN = ("data", "prompt_folder", "stated", "metrics", "summary")
@@ -64,7 +64,8 @@ class Section(Standing):
 
     @property
     def remarks(self) -> list[str]:
-        return self._each_once([self.notes(entry) for entry in self.ours])
+        notes = self._each_once([self.notes(entry) for entry in self.ours])
+        return notes if self.usual.has_headline else [NO_HEADLINE.capitalize(), *notes]
 
     @property
     def published_caveats(self) -> list[str]:

@@ -12,9 +12,10 @@ from lmms_tasks.core import catalog
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.parts import OfficialFiles
 from lmms_tasks.core.records import Run
+from lmms_tasks.files.finding import is_litter
 from lmms_tasks.results.checking import contradiction
 from lmms_tasks.results.figures import Result, result_as_reported, result_of
-from lmms_tasks.results.finding import read_runs, require_all_shards, runs_at
+from lmms_tasks.results.finding import read_runs, require_all_shards, runs_at, stock_logs_without_results
 from lmms_tasks.results.labels import Source, in_order, labels_of
 from lmms_tasks.results.reported import Reported, newer_than, report_beside, reported_at, reports_of
 from lmms_tasks.results.shards import require_whole, with_shards_joined
@@ -62,7 +63,8 @@ def read_results(*arguments: Path | str, reread: bool = False) -> Results:
         raise SetupError("Give at least one run.")
     found: dict[object, tuple[Source, Result]] = {}  # A run that is named twice counts once.
     left_out: list[str] = []
-    for source in map(Source.parse, arguments):
+    sources = list(map(Source.parse, arguments))
+    for source in [each for each in sources if not is_litter(each.path)] or sources:  # The shell's `*` brings some.
         results, notes = _results_at(source.path, reread)
         left_out += notes
         for result in results:
@@ -111,9 +113,17 @@ def _results_at(path: Path, reread: bool) -> tuple[list[Result], list[str]]:
     unlogged = newest.values()
     for each in unlogged:
         _require_no_shard(each, everything)
-    empty = [each.run.task for each in unlogged if not each.run.own_figures]
-    left_out += [f"{task} is left out: its results file has no figure for it." for task in empty]
+    left_out += [_why_left_out(each) for each in unlogged if not each.run.own_figures]
+    read = {run.path for run in runs}
+    orphans = [file for file in stock_logs_without_results(path) if file not in read]
+    left_out += [f"{file} is left out: there is no results file beside it." for file in orphans]
     return results + [result_as_reported(each) for each in unlogged if each.run.own_figures], left_out
+
+
+def _why_left_out(reported: Reported) -> str:
+    if reported.is_group:
+        return f"{reported.run.task} is shown by its members: lmms-eval reported no headline for the group."
+    return f"{reported.run.task} is left out: its results file has no figure for it ({reported.run.model})."
 
 
 def _origin(reported: Reported) -> object:

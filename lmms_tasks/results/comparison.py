@@ -15,6 +15,7 @@ from lmms_tasks.core.run_warnings import SKEWED
 from lmms_tasks.results.differences import NO_CHANGE, Difference, holm
 from lmms_tasks.results.figures import Group, Result
 from lmms_tasks.results.intervals import NO_INTERVAL
+from lmms_tasks.results.reported import DATA_OPTIONS
 from lmms_tasks.results.unscored import HIGHEST, LOWEST, filled, gaps_in
 
 LEVEL = 0.05
@@ -130,7 +131,10 @@ class Comparison:
         self.can_pair = all(each.questions or (each.withheld and each.run.records) for each in (first, second))
         self._common = (first.ids & second.ids) - _bad_ids(first.run) - _bad_ids(second.run)
         self.caveats += [Caveat("log", f"{each.label}: {text}") for each in (first, second) for text in each.remarks]
-        if not self.can_pair:
+        if obstacle := _obstacle(first, second):
+            self.can_pair, self.pairs = False, []
+            self.caveats.append(obstacle)
+        elif not self.can_pair:
             self.caveats.append(Caveat("unpaired", "No log has a number for each sample, so nothing is tested."))
         elif first.run.doubt or second.run.doubt:
             self.pairs = []
@@ -221,6 +225,18 @@ class Comparison:
         return Change(a, b, self.first.direction(metric) is False, has_gaps=self.can_pair and self.first.withheld)
 
 
+def _obstacle(first: Result, second: Result) -> Caveat | None:
+    """Why two runs of one of lmms-eval's own tasks get no verdict, whatever their logs hold."""
+    if first.task or second.task:
+        return None
+    mine, theirs = (each.run.protocol.get("options", {}) for each in (first, second))
+    if any(mine.get(name) != theirs.get(name) for name in DATA_OPTIONS):
+        return Caveat("data", "The runs are on different data, so nothing is tested.")
+    if not (first.has_headline and second.has_headline and first.metric == second.metric):
+        return Caveat("headline", "No metric is known to be the headline of both, so nothing is tested. See `table`.")
+    return None
+
+
 def caveats_between(first: Result, second: Result) -> list[Caveat]:
     """What differs besides the model."""
     if first is second:
@@ -241,12 +257,13 @@ def caveats_between(first: Result, second: Result) -> list[Caveat]:
         found.append(Caveat("data", f"The data differ: {changed} samples have another question or reference."))
     elif uneven := len((_bad_ids(a) ^ _bad_ids(b)) & {x.id for x, _ in shared}):
         found.append(Caveat("data", f"The data differ: {uneven} samples could be used in one run alone."))
-    elif not (a.records and b.records) and _differ(a.protocol.get("samples", ""), b.protocol.get("samples", "")):
+    elif not (first.task and a.records and b.records) and _differ(*(run.protocol.get("samples", "") for run in (a, b))):
         found.append(Caveat("data", "The data differ."))
     if a.records and b.records and not a.size == b.size == len(shared):
         found.append(Caveat("samples", f"The data differ: of {a.size} and {b.size} samples, {len(shared)} are shared."))
     elif a.size != b.size:
-        found.append(Caveat("samples", f"The numbers of samples differ: {a.size} and {b.size}."))
+        sizes = " and ".join(str(run.size or "not recorded") for run in (a, b))
+        found.append(Caveat("samples", f"The numbers of samples differ: {sizes}."))
     return found
 
 

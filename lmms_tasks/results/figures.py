@@ -57,6 +57,8 @@ class Result:
     corrected: int = 0
     """How many verdicts were replaced by hand-picked labels."""
     audit_notes: Sequence[str] = ()
+    has_headline: bool = True
+    """If not, `metric` is merely the first of its figures, and decides nothing."""
 
     @property
     def label(self) -> str:
@@ -73,6 +75,11 @@ class Result:
     @property
     def value(self) -> float:
         return self.figures.get(self.metric, math.nan)
+
+    @property
+    def main_metrics(self) -> list[str]:
+        """The headline, or all metrics where none is known to be that."""
+        return [self.metric] if self.has_headline else list(self.figures)
 
     @property
     def estimated(self) -> str:
@@ -298,7 +305,8 @@ def result_as_reported(reported: Reported) -> Result:
     records, failed = read_samples(run)
     metric, directions = next(iter(run.own_figures)), reported.higher_is_better
     run = replace(run, records=records)
-    return Result(run, None, metric, run.own_figures, directions, reported.standard_error, failed)
+    result = Result(run, None, metric, run.own_figures, directions, reported.standard_error, failed)
+    return replace(result, has_headline=reported.has_headline)
 
 
 def _of_task(run: Run, task: Task, figures: Figures) -> Result:

@@ -68,6 +68,11 @@ def runs_at(path: Path) -> list[Run]:
     return found
 
 
+def stock_logs_without_results(path: Path) -> list[Path]:
+    """The figures of lmms-eval's own tasks come from the results file alone."""
+    return [file for task, file in find_logs(path) if not (_results_beside(file).exists() or _may_be_ours(task, file))]
+
+
 def by_table(runs: Sequence[Run]) -> list[list[Run]]:
     tables = collect((catalog.table_of(run.task), run) for run in runs)
     return [tables[name] for name in sorted(tables)]
@@ -217,8 +222,12 @@ def _has_the_options_of(run: Run, scoring: Run) -> bool:
 
 def _may_be_ours(task: str, file: Path) -> bool:
     """Another task's log is not ours to find fault with."""
-    results = file.with_name(f"{file.name.partition('_samples_')[0]}_results.json")
+    results = _results_beside(file)
     return task in layout.task_files() or _mentions_us(file) or (results.exists() and _mentions_us(results))
+
+
+def _results_beside(log_file: Path) -> Path:
+    return log_file.with_name(f"{log_file.name.partition('_samples_')[0]}{RESULTS_ENDING}")
 
 
 def _mentions_us(path: Path) -> bool:

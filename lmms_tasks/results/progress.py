@@ -19,7 +19,9 @@ class Fall:
 
 
 def trainings_in(standing: Standing) -> dict[str, list[tuple[float, Entry]]]:
-    """Those with several checkpoints, each with its step."""
+    """Those with several checkpoints, each with its step. A task without a headline has no score to follow."""
+    if not standing.usual.has_headline:
+        return {}
     steps = ((step_of(entry.model), entry) for entry in standing.ours)
     found = collect((series_of(entry.model), (step, entry)) for step, entry in steps if step is not None)
     return {name: checkpoints for name, checkpoints in found.items() if len(checkpoints) > 1}

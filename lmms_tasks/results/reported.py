@@ -1,6 +1,7 @@
 """What a run reported as it ended: lmms-eval's results files, and the figures that `score` keeps beside its logs."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -9,23 +10,31 @@ from typing import Any
 
 from judges import SetupError
 from lmms_tasks.core import layout, older_formats
+from lmms_tasks.core.credentials import without_credentials
 from lmms_tasks.core.grading import generation_failure
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.records import Grade, Record, Run, Sample
 from lmms_tasks.files.finding import RESULTS_ENDING, files_at, home_of
 from lmms_tasks.files.rows import read_json, read_rows
+from lmms_tasks.results.headlines import headline_of
 from lmms_tasks.results.log_format import LOG_KEY
 
 SCORED_FIGURES = "figures.json"
 ROUNDING = 0.00051
 """Many tasks round a share to three decimals, or a percentage to one."""
 
-_DAMAGE = (SetupError, AttributeError, LookupError, TypeError)
+DATA_OPTIONS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "offset")
+"""Those of a stock task's options that say which questions it asked."""
+
+_DAMAGE = (SetupError, OSError, AttributeError, LookupError, TypeError)
+_RESULTS_NAME = re.compile(rf"\d.*{RESULTS_ENDING}|results\.json")
+_RESULTS_START = re.compile(rb'\W*results"\s*:\s*\{')
+_HOW_TO_DOWNLOAD = re.compile(r".*(token|cache|download|unzip).*|video|create_link|num_proc|trust_remote_code")
 
 
 @dataclass(frozen=True, eq=False)
 class Reported:
-    """A task in a results file. The run's `own_figures` are its metrics, and the first of them is its headline."""
+    """A task in a results file. The run's `own_figures` are its metrics, with any headline first."""
 
     run: Run
     is_ours: bool
@@ -34,21 +43,34 @@ class Reported:
     verdicts: str = ""
     """The fingerprint of its verdicts, if it was recorded."""
     offset: int = 0
+    has_headline: bool = True
+    is_group: bool = False
 
     @property
     def date(self) -> str:
-        return date_of(self.run.path)
+        """Empty if the file's name has none."""
+        date = date_of(self.run.path)
+        return date if date[:1].isdigit() else ""
 
 
 def reported_at(path: Path) -> tuple[list[Reported], list[str]]:
     """Every task of every results file at or below `path`, each folder's oldest first; and what is left out."""
     found, left_out = [], []
-    for file in (file for file in files_at(path, f"[0-9]*{RESULTS_ENDING}") if file.name.endswith(RESULTS_ENDING)):
+    for file in files_at(path, "*results*.json"):
         try:
-            found += _read_results_file(file)
+            if _is_results_file(file):
+                found += _read_results_file(file)
         except _DAMAGE:
             left_out.append(f"{file} is left out: it is damaged, or not a results file of lmms-eval.")
-    return found, left_out
+    return sorted(found, key=lambda each: (str(each.run.path and each.run.path.parent), each.date)), left_out
+
+
+def _is_results_file(file: Path) -> bool:
+    """By its name or, if it was renamed, by its start. Trainers and tasks write other files with such names."""
+    if _RESULTS_NAME.fullmatch(file.name):
+        return True
+    with file.open("rb") as content:
+        return file.name != SCORED_FIGURES and bool(_RESULTS_START.match(content.read(100)))
 
 
 def report_beside(log: Path) -> Reported | None:
@@ -94,12 +116,10 @@ def read_samples(run: Run) -> tuple[list[Record], int]:
     There are no records unless the log has a number for each sample, and the headline is their mean.
     """
     assert run.path is not None
-    file = run.path.with_name(f"{run.path.name.removesuffix(RESULTS_ENDING)}_samples_{run.task}.jsonl")
     metric, value = next(iter(run.own_figures.items()))
-    try:
-        # A task with several filters logs each sample once for each. The headline is the first filter's.
-        rows = list({row["doc_id"]: row for row in reversed(list(read_rows(file, ["doc_id"])))}.values())[::-1]
-    except SetupError:
+    # A task with several filters logs each sample once for each. The headline is the first filter's.
+    rows = list({row["doc_id"]: row for row in reversed(_logged_samples(run.path, run.task))}.values())[::-1]
+    if not rows:
         return [], 0
     failures = [generation_failure(_first_text(row.get("resps") or row.get("filtered_resps"))) for row in rows]
     failed, numbers = sum(map(bool, failures)), [_numbers(row.get(metric)) for row in rows]
@@ -113,26 +133,76 @@ def read_samples(run: Run) -> tuple[list[Record], int]:
     return [], failed
 
 
+def _logged_samples(results_file: Path, task: str) -> Sequence[Mapping[str, Any]]:
+    if not results_file.name.endswith(RESULTS_ENDING):
+        return older_formats.older_stock_samples(results_file, task)
+    log = results_file.with_name(f"{results_file.name.removesuffix(RESULTS_ENDING)}_samples_{task}.jsonl")
+    try:
+        return list(read_rows(log, ["doc_id"]))
+    except SetupError:
+        return []
+
+
 def _read_results_file(file: Path) -> list[Reported]:
-    stored: Any = read_json(file)
+    stored = older_formats.upgraded_stock_results(read_json(file), file)
     found = []
     for task, row in stored["results"].items():
-        config, figures = stored.get("configs", {}).get(task) or {}, _figures(stored, task)
-        if _members(stored, task) and not figures:
+        is_ours, is_group = _is_ours(stored, task), bool(_members(stored, task))
+        if is_ours and is_group:  # Its members say all.
             continue
-        options = {"num_fewshot": config.get("num_fewshot"), "version": stored.get("versions", {}).get(task)}
-        options |= {name: config.get(name) for name in ("test_split", "lmms_eval_specific_kwargs")}
-        stock = {"generation": config.get("generation_kwargs") or {}, "options": options}
+        figures, headline = _figures(stored, task), _headline(stored, task)
+        if headline:
+            figures = {headline: figures[headline], **figures}
+        elif is_group:
+            figures = {}
         entry = stored.get(LOG_KEY, {}).get(task)
-        run = _run(task, stored.get("model_name") or file.parent.name, file, entry or stock)
+        run = _run(task, stored.get("model_name") or file.parent.name, file, entry or _stock_protocol(stored, task))
         run = replace(run, own_figures=figures, reported_size=run.reported_size or _size(stored, task))
         errors = _numbers(next((row[key] for key in row if key.startswith(f"{next(iter(figures), '')}_stderr,")), None))
-        directions = stored.get("higher_is_better", {}).get(task) or {}
-        verdicts = (entry or {}).get("verdicts", "")
         found.append(
-            Reported(run, _is_ours(stored, task), directions, errors.get("", math.nan), verdicts, _offset(stored))
+            Reported(
+                run,
+                is_ours,
+                _directions(stored, task),
+                standard_error=errors.get("", math.nan),
+                verdicts=(entry or {}).get("verdicts", ""),
+                offset=_offset(stored),
+                has_headline=bool(headline),
+                is_group=is_group,
+            )
         )
     return found
+
+
+def _stock_protocol(stored: Mapping[str, Any], task: str) -> dict[str, Any]:
+    """In the form of our own tasks' protocols. A group has the settings of its members."""
+    if members := _members(stored, task):
+        protocols = [_stock_protocol(stored, member) for member in sorted(members)]
+        return {key: _pooled([each[key] for each in protocols]) for key in ("generation", "options")}
+    config = _config(stored, task)
+    loading = {key: how for key, how in (config.get("dataset_kwargs") or {}).items() if not _HOW_TO_DOWNLOAD.match(key)}
+    options = {
+        "dataset_path": config.get("dataset_path"),
+        "dataset_name": config.get("dataset_name"),
+        "dataset_kwargs": without_credentials(loading) or None,
+        "test_split": config.get("test_split") or config.get("validation_split"),
+        "offset": _offset(stored) or None,
+        "limit": None if _size(stored, task) else stored.get("config", {}).get("limit"),
+        "num_fewshot": config.get("num_fewshot") or 0,
+        "version": stored.get("versions", {}).get(task),
+        "lmms_eval_specific_kwargs": config.get("lmms_eval_specific_kwargs"),
+    }
+    data_size = stored.get("n-samples", {}).get(task, {}).get("original", "")
+    return {"generation": config.get("generation_kwargs") or {}, "options": options, "samples": str(data_size)}
+
+
+def _pooled(settings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """For each name, the value that all have, or else a list of their values."""
+    pooled = {}
+    for name in dict.fromkeys(name for each in settings for name in each):
+        values = [each.get(name) for each in settings]
+        pooled[name] = values[0] if values.count(values[0]) == len(values) else values
+    return pooled
 
 
 def _run(task: str, model: str, file: Path, entry: Mapping[str, Any]) -> Run:
@@ -151,21 +221,40 @@ def _figures(stored: Mapping[str, Any], task: str) -> Figures:
         name, comma, _filter = key.partition(",")
         if comma and isinstance(value, int | float) and "_stderr" not in name and name != "bypass":
             figures[key if name in figures else name] = float(value)
-    if members := _members(stored, task):
-        return _of_group(figures, [_figures(stored, member) for member in members], _is_ours(stored, task))
-    listed = [each["metric"] for each in (stored.get("configs", {}).get(task) or {}).get("metric_list") or ()]
-    return {name: figures[name] for name in (*listed, *figures) if name in figures}
+    return {name: figures[name] for name in (*_listed_metrics(stored, task), *figures) if name in figures}
 
 
-def _of_group(figures: Figures, members: Sequence[Figures], is_ours: bool) -> Figures:
+def _headline(stored: Mapping[str, Any], task: str) -> str | None:
     """lmms-eval does not record a group's declared metric, and averages any whose name holds it, in any order.
 
-    So a group has figures only where its headline is beyond doubt. With one of our tasks in it, the members say all.
+    So a group's headline is its only figure, or the one that all its members share.
     """
-    headlines = set(figures) if len(figures) == 1 else {next(iter(member)) for member in members if member}
-    if is_ours or len(headlines) != 1 or not headlines <= figures.keys():
-        return {}
-    return {name: figures[name] for name in (*headlines, *sorted(figures))}
+    figures = _figures(stored, task)
+    if not (members := _members(stored, task)):
+        # A listed metric counts without a figure too, or a part could pass for the headline that is missing.
+        headlines = {headline_of(task, list({**_listed_metrics(stored, task), **figures}))}
+    elif len(figures) == 1:
+        headlines = set(figures)
+    else:
+        headlines = {_headline(stored, member) for member in members if _figures(stored, member)}
+    return headlines.pop() if len(headlines) == 1 and headlines <= figures.keys() else None
+
+
+def _directions(stored: Mapping[str, Any], task: str) -> dict[str, bool | None]:
+    """Whether higher is better, by metric."""
+    directions = {name: how for member in _members(stored, task) for name, how in _directions(stored, member).items()}
+    for name, entry in _listed_metrics(stored, task).items():
+        if "higher_is_better" in entry:
+            directions[name] = entry["higher_is_better"]
+    return directions | dict(stored.get("higher_is_better", {}).get(task) or {})
+
+
+def _listed_metrics(stored: Mapping[str, Any], task: str) -> dict[str, Mapping[str, Any]]:
+    return {each["metric"]: each for each in _config(stored, task).get("metric_list") or ()}
+
+
+def _config(stored: Mapping[str, Any], task: str) -> Mapping[str, Any]:
+    return stored.get("configs", {}).get(task) or {}
 
 
 def _members(stored: Mapping[str, Any], task: str) -> list[str]:
@@ -174,7 +263,7 @@ def _members(stored: Mapping[str, Any], task: str) -> list[str]:
 
 def _is_ours(stored: Mapping[str, Any], task: str) -> bool:
     """lmms-eval has tasks of WildVision under our names, which report no coverage."""
-    metadata = layout.metadata_of(stored.get("configs", {}).get(task) or {})
+    metadata = layout.metadata_of(_config(stored, task))
     has_our_figures = task in layout.task_files() and "coverage,none" in stored["results"].get(task, ())
     own = task in stored.get(LOG_KEY, ()) or LOG_KEY in metadata or has_our_figures
     return own or any(_is_ours(stored, member) for member in _members(stored, task))

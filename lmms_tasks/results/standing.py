@@ -13,6 +13,7 @@ from lmms_tasks.results.figures import Result
 from lmms_tasks.results.intervals import Interval
 from lmms_tasks.results.labels import in_order
 
+NO_HEADLINE = "no metric is known to be the headline, so no run is called best."
 _ANOTHER_TASK = "it is another task"
 
 Place = int | str | None
@@ -105,7 +106,8 @@ class Standing:
             value = entry.value(self.metric)
             return math.inf if math.isnan(value) else round(value if self.usual.lower_is_better else -value, 9)
 
-        places = {each: place(each) for each in merits if each.is_sound and loss(each) < math.inf}
+        ranked = [each for each in merits if each.is_sound and loss(each) < math.inf]
+        places = {each: place(each) for each in ranked if self.usual.has_headline}
         entries = [*self.ours, *published]
         names = in_order(sorted(each.model for each in entries))
         entries.sort(key=lambda each: (each not in places, loss(each), names.index(each.model)))
@@ -114,6 +116,8 @@ class Standing:
     def best(self, metric: str, digits: int, published: Collection[Entry] = ()) -> list[Entry]:
         """Of two or more comparable entries, those whose figure prints like the best. An estimate is never best."""
         if self.usual.direction(metric) is None or metric in (self.usual.estimated, self.usual.audited):
+            return []
+        if not self.usual.has_headline:
             return []
         rivals = self.rivals([each for each in published if metric in each.figures])
         shown = [each for each in rivals if each.is_sound and math.isfinite(each.value(metric))]

@@ -16,7 +16,7 @@ from lmms_tasks.results.collection import merged, read_results
 from lmms_tasks.results.comparison import Change, Comparison, decide
 from lmms_tasks.results.figures import Result
 from lmms_tasks.results.labels import step_of
-from lmms_tasks.results.standing import Entry, Standing, standings_of
+from lmms_tasks.results.standing import NO_HEADLINE, Entry, Standing, standings_of
 from lmms_tasks.workbench.audit import LabelFiles, audited
 from lmms_tasks.workbench.bridge import Bridges, bridged
 
@@ -129,7 +129,7 @@ def _chosen(patterns: Sequence[str], standings: Standings) -> list[_Column]:
             (task, name)
             for task in tasks
             for result in standings[task].results
-            for name in (result.figures if metric_pattern else [result.metric])
+            for name in (result.figures if metric_pattern else result.main_metrics)
         ]
         if not (found := [_Column(task, name) for task, name in metrics if fnmatchcase(name, metric_pattern or "*")]):
             names = ", ".join(dict.fromkeys(name for _, name in metrics))
@@ -146,7 +146,7 @@ def _paper_columns(standings: Standings) -> list[_Column]:
         if not headings:
             groups = {group: name for name in result.figures if (group := result.group_of(name))}
             first = next(iter(result.groups), ("", ""))[0]
-            headings = {"Overall": result.metric}
+            headings = {"Overall": result.metric} if result.has_headline else {name: name for name in result.figures}
             headings |= {label: name for (kind, label), name in groups.items() if kind == first}
         columns += [_Column(task, metric, heading) for heading, metric in headings.items()]
     return columns
@@ -222,6 +222,8 @@ def _remarks(
     standings: Standings, published: Mapping[str, Sequence[Entry]], base: str | None, *, wants_published: bool
 ) -> list[str]:
     remarks = merged((task, _facts(standing.usual)) for task, standing in standings.items())
+    unranked = (task for task, standing in standings.items() if not standing.usual.has_headline)
+    remarks += merged((task, NO_HEADLINE) for task in unranked)
     sources = [(task, f"the published rows are from {standings[task].source}") for task in standings if published[task]]
     remarks += merged(sources)
     if wants_published:

@@ -147,6 +147,17 @@ def test_runs_behind_links_are_found_once(cli, tmp_path):
     assert len(read_runs("runs")) == 2 and len(read_runs("runs/a")) == 1
 
 
+def test_litter_is_neither_a_run_nor_an_error(scored, cli):
+    folder, log = scored
+    for name in (".ipynb_checkpoints", "__MACOSX"):
+        shutil.copytree(log.parent, folder / name)
+    for name in (".DS_Store", "._20260101_120000_results.json", f"~${log.name}", ".~lock.a.csv#", f"{log.name}~"):
+        for place in (folder, log.parent):
+            (place / name).write_bytes(b"\0\5\x16\7\xff")
+    assert cell(cli, folder) == (50, "")
+    assert cli.json("table", *folder.iterdir()) == cli.json("table", log.parent) == cli.json("table", folder)
+
+
 def test_shards_are_scored_as_one_run_and_read_from_that_scoring(cli, csvqa, tmp_path):
     csvqa(map(csvqa_row, range(6)))
     log = next(save_answers(tmp_path / "run", "csvqa_en", "CCCCAA".__getitem__).glob("*.jsonl"))

@@ -13,6 +13,7 @@ import charset_normalizer
 from judges import SetupError
 
 MAX_LINE_BYTES = 256_000_000
+SAMPLE_LINES = 8
 SAMPLE_WORDS = 200
 
 _ARCHIVE_MARKS = {b"PK\x03\x04": "a workbook or a zip archive", b"\x1f\x8b\x08": "compressed with gzip"}
@@ -77,5 +78,6 @@ def _foreign_words(file: BinaryIO) -> bytes:
     file.seek(0)
     lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
     allowed = itertools.takewhile(lambda line: len(line) < MAX_LINE_BYTES, lines)
-    words = (word[0] for line in itertools.filterfalse(bytes.isascii, allowed) for word in _FOREIGN_WORD.finditer(line))
+    telling = itertools.islice(itertools.filterfalse(bytes.isascii, allowed), SAMPLE_LINES)
+    words = (word[0] for line in telling for word in _FOREIGN_WORD.finditer(line))
     return b" ".join(itertools.islice(words, SAMPLE_WORDS))

@@ -21,7 +21,7 @@ class Templates:
         return [key for keys in self.verdicts.values() for key in keys]
 
     def __init__(self, *folders: Path) -> None:
-        paths = [path for folder in (LIBRARY_PROMPTS, *folders) for path in sorted(folder.glob("*.txt"))]
+        paths = [path for folder in (LIBRARY_PROMPTS, *folders) for path in sorted(folder.glob("[!.]*.txt"))]
         self._templates = {path.stem: self._read(path).rstrip("\n") for path in paths}
 
     def render(self, name: str, /, **fields: object) -> str:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from judges import Judge
 from judges.client import Usage
+from judges.parsing.thinking import without_thinking
 from judges.prompting import Templates
 from judges.question import Asker
 from lmms_tasks.core.metrics import Figures, mean_score
@@ -14,6 +15,9 @@ from lmms_tasks.core.records import Grade, Record, Sample
 from lmms_tasks.core.settings import Setting
 
 Doc = Mapping[str, Any]
+
+CUT_OFF, NO_ANSWER = "cut_off", "no_answer"
+"""The kinds of failure that every benchmark knows."""
 
 
 class Benchmark(ABC):
@@ -57,6 +61,15 @@ class Benchmark(ABC):
     def grade_cut_off(self, sample: Sample, response: str, judge: Asker) -> Grade:
         """Like `grade`, for a response that ended at the token limit."""
         return self.grade(sample, response, judge)
+
+    def failure(self, record: Record) -> str | None:
+        """The kind of failure of a scored answer. None if it did not fail, or the kind is not known. It asks no judge."""
+        best = self.extremes(record.sample)[0 if self.lower_is_better else 1]
+        if not record.scored or record.grade.score == best.score:
+            return None
+        if record.cut_off:
+            return CUT_OFF
+        return None if without_thinking(record.response) else NO_ANSWER
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         """The figures of some records, unscored ones among them. `coverage` and the headline's bounds are added."""

@@ -1,6 +1,7 @@
 """The form of a run in a sample log."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -73,8 +74,15 @@ def read_log_entry(line: Mapping[str, Any], picture: Picture) -> list[Record]:
         record = Record(sample, entry["response"], grade, judgements, line["doc_id"], draw, entry["cut_off"])
         turns, stopped = [EarlierTurn(**turn) for turn in entry.get("turns", ())], entry.get("interruption")
         interruption = Unscored(Reason(stopped["reason"]), stopped["detail"]) if stopped else None
-        records.append(replace(record, turns=tuple(turns), interruption=interruption))
+        tokens = entry.get("tokens", _as_lmms_eval_counted(line, draw))
+        records.append(replace(record, turns=tuple(turns), interruption=interruption, tokens=tokens))
     return records
+
+
+def _as_lmms_eval_counted(line: Mapping[str, Any], draw: int) -> int | None:
+    with suppress(LookupError, TypeError):
+        return int(line["token_counts"][draw]["output_tokens"]) or None
+    return None
 
 
 def _draw_entry(record: Record) -> dict[str, Any]:
@@ -90,6 +98,7 @@ def _draw_entry(record: Record) -> dict[str, Any]:
         "judgements": [asdict(exchange) for exchange in record.judgements],
         "response": record.response,
         "cut_off": record.cut_off,
+        **({"tokens": record.tokens} if record.tokens else {}),
         **({"turns": [asdict(turn) for turn in record.turns]} if record.turns else {}),
         **({"interruption": {"reason": stopped.reason.value, "detail": stopped.detail}} if stopped else {}),
     }

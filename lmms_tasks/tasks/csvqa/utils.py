@@ -11,11 +11,12 @@ from judges import Judge, Prompts
 from judges.answers.boxes import find_boxes, visible_text
 from judges.answers.choice import read_choice
 from judges.answers.matching import MATCH_TOKENS, REASONING_TOKENS, ask_for_match, judge_answer, judge_reasoning
+from judges.answers.presence import has_an_answer
 from judges.answers.short import match_short_answer
 from judges.outcomes import Reason, Unscored
 from judges.prompting import Templates
 from judges.question import Asker
-from lmms_tasks.core.benchmark import Benchmark, Doc
+from lmms_tasks.core.benchmark import CUT_OFF, NO_ANSWER, Benchmark, Doc
 from lmms_tasks.core.metrics import Figures, by_group, mean
 from lmms_tasks.core.options import option
 from lmms_tasks.core.pictures import picture_of
@@ -143,6 +144,21 @@ class Csvqa(Benchmark):
         grade = self.grade(sample, text[:end], judge)
         official = {"reference": reference_letters(response) == sample.target} if sample.facts["options"] else {}
         return replace(grade, details={**grade.details, **official})
+
+    def failure(self, record: Record) -> str | None:
+        """A choice that the rules could not read, and the judge found wrong, is a `wrong_answer`."""
+        if record.grade.score != 0:
+            return None
+        if record.cut_off:
+            return CUT_OFF
+        chosen, key = set(record.grade.details.get("letters") or ""), set(record.sample.target)
+        if not chosen:
+            return (
+                "wrong_answer" if has_an_answer(record.response, record.sample.facts.get("options", {})) else NO_ANSWER
+            )
+        if chosen < key:
+            return "missed_options"
+        return "extra_options" if chosen > key else "wrong_option"
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         accuracy = self.headline_of

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from judges import SetupError
 from judges.prompting import Templates
 from judges.question import Asker
-from lmms_tasks.core.benchmark import Benchmark, Doc
+from lmms_tasks.core.benchmark import CUT_OFF, NO_ANSWER, Benchmark, Doc
 from lmms_tasks.core.metrics import Figures, by_group, mean, mean_score, scored
 from lmms_tasks.core.options import option
 from lmms_tasks.core.pictures import picture_of
@@ -105,6 +105,20 @@ class IterCad(Benchmark):
 
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:
         return grade_transcript(Transcript.from_json(response), self.grid)
+
+    def failure(self, record: Record) -> str | None:
+        """Of the best attempt: a shape that is not close, or why its last try at a program gave none."""
+        if not record.scored or record.grade.label == "close":
+            return None
+        if record.grade.details["chamfer"] is not None:
+            return "wrong_shape"
+        turns = Transcript.from_json(record.response).attempts[record.grade.details["best_attempt"]].turns
+        last = next((turn for turn in reversed(turns) if turn.facts["status"] != DONE), None)
+        if last is None or last.cut_off:
+            return CUT_OFF if last else NO_ANSWER
+        if last.facts["status"] == ERROR:
+            return "time_out" if str(last.facts.get("message")).startswith("TimeoutError") else "crash"
+        return {EMPTY: NO_ANSWER, NO_CODE: "no_code"}.get(last.facts["status"], "no_shape")
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         details = [record.grade.details for record in scored(records)]

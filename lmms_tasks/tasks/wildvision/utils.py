@@ -15,7 +15,7 @@ from judges.pairwise import prefer
 from judges.parsing.thinking import without_thinking
 from judges.prompting import Templates
 from judges.question import Asker
-from lmms_tasks.core.benchmark import Benchmark, Doc
+from lmms_tasks.core.benchmark import CUT_OFF, NO_ANSWER, Benchmark, Doc
 from lmms_tasks.core.metrics import Figures, by_group, mean, mean_score, scored
 from lmms_tasks.core.options import option
 from lmms_tasks.core.pictures import picture_of
@@ -34,7 +34,12 @@ PUBLISHED_BASELINE = "claude-3-sonnet-20240229"
 BREAKDOWNS = {"category": "question_category", "domain": "image_domain"}
 LEAST_FOR_STYLE = 30
 RIDGE = 1.0  # Keeps the fit of style finite where a feature alone separates wins from losses.
+REFUSAL_WITHIN = 150  # Characters. Later on, the same words are only a reservation.
 
+_REFUSAL = re.compile(
+    r"\bI(?: can ?not| can['’]t| won['’]t| will not|(?: am|['’]m) (?:unable|not able) to) "
+    r"(?:help|assist|provide|identify|answer|comply|do|share|engage|fulfill)|我(?:不能|无法)(?:帮|协助|提供|回答|识别)"
+)
 _LIST_ITEM = re.compile(r"\n {0,12}(?:[-*+]|\d{1,3}[.)]) ")
 
 
@@ -88,6 +93,21 @@ class WildVision(Benchmark):
         games = [partial(prefer, request=sample.prompt, answer_a=a, answer_b=b, image=image) for a, b in orders]
         usual, swapped = side_by_side(judge, games)
         return [usual.value.margin, -swapped.value.margin]
+
+    def failure(self, record: Record) -> str | None:
+        """Of an answer that lost to the baseline's."""
+        margins = record.grade.details.get("margins", ())
+        if not record.scored or sum(margins) >= 0:
+            return None
+        if record.cut_off:
+            return CUT_OFF
+        answer = without_thinking(record.response)
+        # Official files may have the verdicts and the lengths without the texts.
+        if not answer and not record.grade.details.get("tokens"):
+            return NO_ANSWER
+        if _REFUSAL.search(answer[:REFUSAL_WITHIN]):
+            return "refused"
+        return "much_worse" if sum(margins) < -len(margins) else "worse"
 
     def metrics(self, records: Sequence[Record]) -> Figures:
         sound = [record for record in records if not record.sample.facts.get("baseline_failed")]

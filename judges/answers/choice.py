@@ -160,7 +160,8 @@ def _claim(box: Box, options: Mapping[str, str]) -> _Claim | None:
         if spelt and (bare.islower() or not set(letters) <= set(options)):  # The options are points, such as a or G.
             return claim(spelt)
         text_of_an_option = len(letters) > 1 and (spelt or len(labels) == 1)
-        return claim(None if text_of_an_option or re.search(_OR, bare) else letters)
+        is_a_sum = bare.islower() and "+" in bare  # Of variables, as in `a + b + c`.
+        return claim(None if text_of_an_option or is_a_sum or re.search(_OR, bare) else letters)
     if len(labels) <= 1:
         return claim(first if _stands(rest, first) else None) if labels else None
     ends = [label.start() for label in labels[1:]] + [len(content)]

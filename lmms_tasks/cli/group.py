@@ -26,7 +26,7 @@ def commands() -> None:
 
 
 def _add_commands() -> None:
-    own = [f"lmms_tasks.cli.{name}" for name in ("judging", "results", "prompts", "machine", "upstream")]
+    own = [f"lmms_tasks.cli.{name}" for name in ("judging", "results", "comparing", "prompts", "machine", "upstream")]
     for module in (*own, "lmms_tasks.tasks.csvqa.commands", "lmms_tasks.tasks.scihazard.commands"):
         for name, value in vars(importlib.import_module(module)).items():
             if isinstance(value, click.Command) and not name.startswith("_"):

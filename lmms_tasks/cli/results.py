@@ -1,6 +1,5 @@
 """Commands that read scored runs."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,13 +8,12 @@ import click
 
 import lmms_tasks
 from lmms_tasks.cli.options import PATH, bridge_option, labels_option, model_option, runs_argument, split_names
-from lmms_tasks.core.output import Figure, Rows, emit, fixed, format_option, p_value, to_json
+from lmms_tasks.core.output import Figure, Rows, emit, fixed, format_option, to_json
 from lmms_tasks.reporting import TEXT_MB
 
 if TYPE_CHECKING:
     from lmms_tasks.results.standing import Standing
 
-FLIPS_SHOWN = 20
 RESPONSE_SHOWN = 60
 
 
@@ -153,43 +151,6 @@ def _narrow(disagreement: Mapping[str, str]) -> dict[str, str]:
         if (text := disagreement.get(name)) is not None:
             row[name] = "…" * (len(text) > width) + text[-width:]
     return row
-
-
-@click.command()
-@click.argument("a", metavar="RUN_A", type=PATH)
-@click.argument("b", metavar="RUN_B", type=PATH)
-@click.option("--breakdowns", is_flag=True, help="Add a line for each group, such as a subject.")
-@click.option("--flips", is_flag=True, help=f"List the {FLIPS_SHOWN} samples of each task that changed most.")
-@format_option()
-def compare(a: Path, b: Path, breakdowns: bool, flips: bool, style: str) -> None:
-    """Say for each task whether B is better than A. JSON has all breakdowns and flips, and CSV all breakdowns."""
-    results = lmms_tasks.compare(a, b)
-    shown = _unrounded if style == "csv" else _rounded
-    headlines = [shown(task, result, result) for task, result in results.items()]
-    groups = [shown(task, result, group) for task, result in results.items() for group in result["breakdowns"]]
-    flipped = [{"task": task, **flip} for task, result in results.items() for flip in result["flipped"][:FLIPS_SHOWN]]
-    tables = [headlines + groups] if style == "csv" else [headlines, groups * breakdowns, flipped * flips]
-    emit(style, results, *tables)
-
-
-def _unrounded(task: str, result: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
-    names = "pairs", "a", "b", "difference", "ci_low", "ci_high", "p_value", "p_corrected", "verdict", "why"
-    row = {"task": task, "metric": result["metric"], "group": change.get("group", "all")}
-    return row | {name: change[name] for name in names} | {"caveats": ", ".join(result["caveats"])}
-
-
-def _rounded(task: str, result: Mapping[str, Any], change: Mapping[str, Any]) -> dict[str, Any]:
-    a, b, difference, low, high = (
-        Figure("" if math.isnan(change[name]) else fixed(change[name], result["digits"], signed=name not in "ab"))
-        for name in ("a", "b", "difference", "ci_low", "ci_high")
-    )
-    metric = f"{result['metric']} {'↓' if result['lower_is_better'] else '↑'}"
-    row = {"task": task, **({"group": change["group"]} if "group" in change else {"metric": metric})}
-    row |= {"verdict": change["verdict"], "a": a, "b": b, "difference": difference}
-    row |= {"95% interval": Figure(low and f"{low} to {high}"), "pairs": change["pairs"]}
-    row["corrected p"] = Figure(p_value(change["p_corrected"]))
-    row |= {"why no verdict": change["why"]} if change["why"] else {}
-    return row | ({"caveats": ", ".join(change["caveats"])} if change.get("caveats") else {})
 
 
 @click.command()

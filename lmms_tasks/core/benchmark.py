@@ -63,7 +63,7 @@ class Benchmark(ABC):
         return self.grade(sample, response, judge)
 
     def failure(self, record: Record) -> str | None:
-        """The kind of failure of a scored answer. None if it did not fail, or the kind is not known. It asks no judge."""
+        """The kind of failure of a scored answer. None if it has not failed, or in no known way. Asks no judge."""
         best = self.extremes(record.sample)[0 if self.lower_is_better else 1]
         if not record.scored or record.grade.score == best.score:
             return None

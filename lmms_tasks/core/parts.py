@@ -188,6 +188,10 @@ class Display(Part):
         """For a paper: a sentence on how answers are graded, where the judge alone does not do it."""
         return ""
 
+    def extracted(self, record: Record) -> str | None:
+        """The final answer that was read from a scored response, where the benchmark reads one."""
+        return None
+
     def view(self, record: Record, run: Run) -> View:
         return [*Display.blind_view(self, record), *judge_panels(record)]
 

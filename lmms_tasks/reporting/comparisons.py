@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from lmms_tasks.reporting.sections import Section
-from lmms_tasks.results.collection import merged
-from lmms_tasks.results.comparison import BETTER, WORSE, Change, Comparison, decide
-from lmms_tasks.results.progress import falls_in, trainings_in
+from lmms_tasks.results.causes import Cause
+from lmms_tasks.results.collection import Results, merged
+from lmms_tasks.results.comparison import BETTER, WORSE, Change, Comparison
+from lmms_tasks.results.pairs import RunPair
+from lmms_tasks.results.progress import Fall, falls_in, trainings_in
 
 
 @dataclass(frozen=True)
@@ -17,15 +19,27 @@ class Line:
     """Two runs on one task."""
 
     section: Section
-    comparison: Comparison
-    groups: dict[str, Change] = field(default_factory=dict)
+    pair: RunPair
     against: str = ""
     """What the first is to the second, where it is not the base."""
 
     @property
+    def comparison(self) -> Comparison:
+        return self.pair.comparisons[self.section.table]
+
+    @property
     def clear_groups(self) -> dict[str, Change]:
-        parts = {name: change for name, change in self.groups.items() if change.pairs < self.comparison.overall.pairs}
-        return {name: change for name, change in parts.items() if change.verdict in (BETTER, WORSE)}
+        groups, whole = self.pair.groups[self.section.table], self.comparison.overall.pairs
+        return {": ".join(group): each for group, each in groups.items() if each.pairs < whole and each.is_clear}
+
+    @property
+    def causes(self) -> list[tuple[Cause, str]]:
+        """Each with its size."""
+        return self.pair.splits[self.section.table].sizes(self.section.digits(self.section.metric))
+
+    @property
+    def places(self) -> str:
+        return self.pair.where(self.section.table, self.section.digits(self.section.metric))
 
     def at(self, value: float) -> float:
         """In percent of a plot that has no difference in its middle."""
@@ -33,9 +47,9 @@ class Line:
         ends = [abs(each) for each in (change.difference, change.ci_low, change.ci_high) if math.isfinite(each)]
         return round(50 + 46 * value / (max(ends, default=0) or 1), 2)
 
-    def link(self, change: str) -> str:
+    def link(self, **filters: str) -> str:
         first, second = self.comparison.first, self.comparison.second
-        filters = {"task": first.table, "a": first.label, "b": second.label, "change": change}
+        filters = {"task": first.table, "a": first.label, "b": second.label, **filters}
         return f"#samples?{urlencode(filters, errors='replace')}"
 
 
@@ -52,37 +66,34 @@ class Match:
         return sorted(Counter(line.comparison.overall.verdict for line in self.lines).items(), key=_clear_first)
 
 
-def matches_of(sections: Sequence[Section], labels: Sequence[str], base: str) -> list[Match]:
+def matches_of(results: Results, sections: Sequence[Section], base: str) -> list[Match]:
     """The last run first."""
-    tables, matches = [(section, {each.label: each for each in section.results}) for section in sections], []
-    for label in (label for label in reversed(labels) if label != base):
-        both = [(each, Comparison(runs[base], runs[label])) for each, runs in tables if {base, label} <= runs.keys()]
-        lines = [
-            Line(each, pair, {": ".join(group): c for group, c in pair.of_groups().items()}) for each, pair in both
-        ]
-        decide(line.comparison.overall for line in lines)
-        decide(change for line in lines for change in line.groups.values())
-        warnings = [(each.table, caveat.text) for each, pair in both for caveat in pair.caveats]
-        alone = (each.table for each, runs in tables if len({base, label} & runs.keys()) == 1)
+    matches = []
+    for label in (label for label in reversed(results.labels) if label != base):
+        pair = results.pair(base, label)
+        warnings = [(task, caveat.text) for task, each in pair.comparisons.items() for caveat in each.caveats]
+        alone = (task for task, runs in results.tables.items() if len({base, label} & runs.keys()) == 1)
         warnings += [(task, "only one of the two ran it.") for task in alone]
-        if lines:
+        if lines := [Line(section, pair) for section in sections if section.table in pair.comparisons]:
             matches.append(Match(label, lines, merged(warnings)))
     return matches
 
 
-def falls_of(sections: Sequence[Section]) -> list[Line]:
+def falls_of(results: Results, sections: Sequence[Section]) -> list[Line]:
     """Those with a verdict first."""
     lines = [
-        Line(
-            section,
-            fall.comparison,
-            against=" and ".join(["best"] * fall.from_best + ["previous"] * fall.from_previous) or "earlier",
-        )
+        Line(section, results.pair(fall.earlier, fall.later), _what_it_fell_from(fall))
         for section in sections
         for checkpoints in trainings_in(section).values()
         for fall in falls_in([entry for _, entry in checkpoints], section)
     ]
     return sorted(lines, key=lambda line: line.comparison.overall.verdict != WORSE)
+
+
+def _what_it_fell_from(fall: Fall) -> str:
+    if fall.from_best:
+        return "best and previous" if fall.from_previous else "best"
+    return "previous" if fall.from_previous else "earlier"
 
 
 def _clear_first(count: tuple[str, int]) -> tuple[bool, str]:

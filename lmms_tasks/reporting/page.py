@@ -18,13 +18,14 @@ from lmms_tasks.core.groups import collect
 from lmms_tasks.core.output import decimals_for, fixed, p_value, percent
 from lmms_tasks.files.writing import write_text
 from lmms_tasks.reporting import FILE_MB, PICTURE_MB, TEXT_MB, numbers
-from lmms_tasks.reporting.comparisons import falls_of, matches_of
+from lmms_tasks.reporting.comparisons import Line, falls_of, matches_of
 from lmms_tasks.reporting.pictures import PictureStore
 from lmms_tasks.reporting.plots import Axis, overview_plots, step_plots, task_plots
 from lmms_tasks.reporting.samples import Samples
 from lmms_tasks.reporting.sections import Section, tone_styles
 from lmms_tasks.results.collection import Results, read_results, warn_once
 from lmms_tasks.results.labels import series_of
+from lmms_tasks.results.pairs import FAMILY
 from lmms_tasks.workbench.audit import LabelFiles, audited
 from lmms_tasks.workbench.bridge import Bridges, bridged
 
@@ -73,9 +74,12 @@ def report(
         base = named or results.labels[0]
         sections = [Section(list(by_label.values()), named) for by_label in results.tables.values()]
         private = include_private and any(section.private for section in sections)
-        figures = _figures(results, sections, base) | {"has_own_base": bool(named)}
-        samples = _samples(results, sections, base, private, text_mb, picture_mb)
-    page = rendered("page.html", SCRIPTS, ["report.css"], **figures, **samples, private=private)
+        figures = _figures(results, sections, base)
+        lines = [*figures["falls"], *(line for match in figures["matches"] for line in match.lines)]
+        samples = _samples(results, sections, lines, base, private, text_mb, picture_mb)
+    page = rendered(
+        "page.html", SCRIPTS, ["report.css"], **figures, **samples, private=private, has_own_base=bool(named)
+    )
     _check_replaceable(output)
     write_text(output, page, private=private)
     return output
@@ -101,7 +105,7 @@ def _check_replaceable(output: Path) -> None:
 
 
 def _figures(results: Results, sections: Sequence[Section], base: str) -> dict[str, Any]:
-    matches = matches_of(sections, results.labels, base)
+    matches = matches_of(results, sections, base)
     warn_once((match.label, text) for match in matches for text in match.warnings)
     warn_once((each.label, f"{each.table}: {text}") for each in results.all for text in each.remarks if not matches)
     warn_once(("", text) for text in results.left_out)
@@ -110,7 +114,7 @@ def _figures(results: Results, sections: Sequence[Section], base: str) -> dict[s
         "base": base,
         "matches": matches,
         "curves": step_plots(sections),
-        "falls": falls_of(sections),
+        "falls": falls_of(results, sections),
         "trainings": list(dict.fromkeys(map(series_of, results.labels))),
         "sections": sections,
         "plots": [task_plots(section) for section in sections],
@@ -120,17 +124,26 @@ def _figures(results: Results, sections: Sequence[Section], base: str) -> dict[s
         "left_out": results.left_out,
         "sample_count": sum(len(result.run.records) or result.size for result in results.all),
         "least_coverage": settings.MIN_COVERAGE.get(),
+        "family": FAMILY,
         "today": date.today().isoformat(),
     }
 
 
 def _samples(
-    results: Results, sections: Sequence[Section], base: str, private: bool, text_mb: float, picture_mb: float | None
+    results: Results,
+    sections: Sequence[Section],
+    lines: Sequence[Line],
+    base: str,
+    private: bool,
+    text_mb: float,
+    picture_mb: float | None,
 ) -> dict[str, Any]:
     store = PictureStore()
     samples = Samples(results.labels, base, None if picture_mb == 0 else store)
     for section in (section for section in sections if section.with_samples):
-        samples.add(section, with_texts=private or not section.private)
+        samples.add(
+            section, [line for line in lines if line.section is section], with_texts=private or not section.private
+        )
     samples.store_texts(text_mb)
     index = samples.index()
     room = FILE_MB - (len(index) + min(samples.blocks.size, TEXT_MB * 1e6)) / 1e6

@@ -16,6 +16,7 @@ from lmms_tasks.core.parts import Display, with_turns
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.core.task import Task
 from lmms_tasks.core.views import Fold, Image, Panel, Table, Text, View
+from lmms_tasks.reporting.comparisons import Line
 from lmms_tasks.reporting.numbers import cell
 from lmms_tasks.reporting.packing import Blocks, as_json, packed
 from lmms_tasks.reporting.pictures import PICTURE_ERRORS, PictureStore
@@ -65,7 +66,8 @@ class Samples:
         self._question_pictures: dict[object, dict[str, Any]] = {}
         self._data_errors: dict[Task, str] = {}
 
-    def add(self, section: Section, *, with_texts: bool) -> None:
+    def add(self, section: Section, lines: Sequence[Line], *, with_texts: bool) -> None:
+        """`lines` are the comparisons that the page shows for this task."""
         questions: dict[str, dict[str, Any]] = {}
         verdicts: dict[tuple[str, str], int] = {}
         for result in section.with_samples:
@@ -86,6 +88,7 @@ class Samples:
             "name": section.usual.table,
             "lowerIsBetter": section.usual.lower_is_better,
             "private": not with_texts,
+            "splits": [_split(line) for line in lines if line.causes],
         }
         self._tasks.append({**task, "verdicts": listed, "questions": list(questions.values())})
 
@@ -193,6 +196,11 @@ class Samples:
                     self._data_errors[task] = str(error)
         self.problems[f"A picture of {task.name} is left out: {cause}"] += 1
         return {"title": panel.title, "note": "This picture was not found when the report was made."}
+
+
+def _split(line: Line) -> dict[str, Any]:
+    questions = {cause.kind: list(cause.shares) for cause, _ in line.causes}
+    return {"a": line.comparison.first.label, "b": line.comparison.second.label, "causes": questions}
 
 
 def _answers(result: Result, verdicts: dict[tuple[str, str], int]) -> dict[str, _Answer]:

@@ -14,9 +14,11 @@ from lmms_tasks.core.parts import OfficialFiles
 from lmms_tasks.core.records import Run
 from lmms_tasks.files.finding import is_litter
 from lmms_tasks.results.checking import contradiction
+from lmms_tasks.results.comparison import Comparison
 from lmms_tasks.results.figures import Result, result_as_reported, result_of
 from lmms_tasks.results.finding import read_runs, require_all_shards, runs_at, stock_logs_without_results
 from lmms_tasks.results.labels import Source, in_order, labels_of
+from lmms_tasks.results.pairs import RunPair
 from lmms_tasks.results.reported import Reported, newer_than, report_beside, reported_at, reports_of
 from lmms_tasks.results.shards import require_whole, with_shards_joined
 
@@ -40,6 +42,18 @@ class Results:
         for result in sorted(self.all, key=lambda each: (not each.task, each.table, self.labels.index(each.label))):
             tables.setdefault(result.table, {})[result.label] = result
         return tables
+
+    def pair(self, first: str, second: str) -> RunPair:
+        """The runs with these labels, on every task that both have."""
+        if (first, second) not in self._pairs:
+            shared = {task: runs for task, runs in self.tables.items() if first in runs and second in runs}
+            comparisons = {task: Comparison(runs[first], runs[second]) for task, runs in shared.items()}
+            self._pairs[first, second] = RunPair(comparisons)
+        return self._pairs[first, second]
+
+    @cached_property
+    def _pairs(self) -> dict[tuple[str, str], RunPair]:
+        return {}
 
     def label_named(self, name: Path | str) -> str:
         """The label that `name` is, or the only one that has it as a word or lies at that path."""

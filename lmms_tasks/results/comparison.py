@@ -81,6 +81,10 @@ class Change:
         return BETTER if (self.difference < 0) == self.lower_is_better else WORSE
 
     @property
+    def is_clear(self) -> bool:
+        return self.verdict in (BETTER, WORSE)
+
+    @property
     def why(self) -> str:
         """Why there is no verdict, where the interval or the p-value alone would suggest one."""
         if self.verdict != UNCLEAR:
@@ -125,7 +129,8 @@ class Comparison:
 
     def __init__(self, first: Result, second: Result) -> None:
         self.first, self.second = first, second
-        self.caveats = caveats_between(first, second)
+        self.unlike = caveats_between(first, second)
+        self.caveats = list(self.unlike)
         theirs = {record.sample.id: record for record in second.questions}
         self.pairs = [(mine, theirs[mine.sample.id]) for mine in first.questions if mine.sample.id in theirs]
         self.can_pair = all(each.questions or (each.withheld and each.run.records) for each in (first, second))
@@ -149,13 +154,20 @@ class Comparison:
 
     @cached_property
     def overall(self) -> Change:
-        return self._paired(lambda _: True) if self.can_pair else self._unpaired(self.first.metric)
+        return self._paired(lambda _: True) if self.can_pair else self.unpaired(self.first.metric)
 
-    def of_metric(self, metric: str) -> Change:
-        if metric == self.first.metric:
-            return self.overall
-        group = self.first.group_of(metric)
-        return self._of_group(group) if group and self.can_pair else self._unpaired(metric)
+    @cached_property
+    def gaps(self) -> int:
+        """How many questions lack a score in either run."""
+        unscored = (record for each in (self.first, self.second) for record in gaps_in(each.run.records))
+        return len({record.sample.id for record in unscored} & self._common)
+
+    def against_the_second(self) -> Change:
+        """The overall change, had every unscored answer gone against the second run."""
+        if not (self.gaps and self.pairs):
+            return Change(self.overall.a, self.overall.b, self.first.lower_is_better, self.overall.paired)
+        paired = self._filled(*self._sides(lambda _: True), rises=self.first.lower_is_better)
+        return Change(*paired.means, self.first.lower_is_better, paired)
 
     def of_groups(self) -> dict[Group, Change]:
         """Also those that have no pairs yet, since they count when verdicts are corrected."""
@@ -187,23 +199,27 @@ class Comparison:
         grades = [(mine.grade, theirs.grade) for mine, theirs in self.pairs if counts(mine)]
         paired = Difference(grades, first.scale, first.extremes)
         a, b = paired.means
-        sides = [
-            [record for record in each.run.records if record.sample.id in self._common and counts(record)]
-            for each in (first, self.second)
-        ]
-        has_gaps = any(map(gaps_in, sides))
-        at_worst = self._at_worst(*sides, rises=b > a) if has_gaps and grades else None
+        sides = self._sides(counts)
+        has_gaps, at_worst = any(map(gaps_in, sides)), None
+        if has_gaps and grades:
+            opposed = self._filled(*sides, rises=not b > a)
+            is_left = (opposed.means[1] - opposed.means[0]) * (1 if b > a else -1) > NO_CHANGE
+            at_worst = opposed if is_left else None
         return Change(a, b, first.lower_is_better, paired, has_gaps, at_worst)
 
-    def _at_worst(self, firsts: Sequence[Record], seconds: Sequence[Record], *, rises: bool) -> Difference | None:
-        """The difference once every unscored answer has gone against it. None if it is then gone or reversed."""
-        mine = by_question(filled(firsts, self.first.extremes_of, HIGHEST if rises else LOWEST))
-        others = by_question(filled(seconds, self.second.extremes_of, LOWEST if rises else HIGHEST))
+    def _sides(self, counts: Callable[[Record], bool]) -> list[list[Record]]:
+        return [
+            [record for record in each.run.records if record.sample.id in self._common and counts(record)]
+            for each in (self.first, self.second)
+        ]
+
+    def _filled(self, firsts: Sequence[Record], seconds: Sequence[Record], *, rises: bool) -> Difference:
+        """The difference once every unscored answer has pushed it up, or else down."""
+        mine = by_question(filled(firsts, self.first.extremes_of, LOWEST if rises else HIGHEST))
+        others = by_question(filled(seconds, self.second.extremes_of, HIGHEST if rises else LOWEST))
         theirs = {record.sample.id: record.grade for record in others}
         grades = [(record.grade, theirs[record.sample.id]) for record in mine if record.sample.id in theirs]
-        worst = Difference(grades, self.first.scale, self.first.extremes)
-        a, b = worst.means
-        return worst if (b - a if rises else a - b) > NO_CHANGE else None
+        return Difference(grades, self.first.scale, self.first.extremes)
 
     def _note_the_unscored(self) -> None:
         """Says how to finish the runs. Where too little is scored, nothing is compared."""
@@ -220,7 +236,7 @@ class Comparison:
         texts += [f"To finish {each.label}, {each.cure}." for each in both if not each.is_complete]
         self.caveats.append(Caveat("coverage", " ".join(dict.fromkeys(texts))))
 
-    def _unpaired(self, metric: str) -> Change:
+    def unpaired(self, metric: str) -> Change:
         a, b = (each.figures.get(metric, math.nan) for each in (self.first, self.second))
         return Change(a, b, self.first.direction(metric) is False, has_gaps=self.can_pair and self.first.withheld)
 

@@ -39,7 +39,7 @@ class Difference:
         """Of the exact test in which each question's two grades swap at random. For a rate it is McNemar's."""
         if math.isnan(centre := _mean([grade for pair in self.pairs for grade in pair])):
             return math.nan
-        return _sign_flip_test([lead(second, centre) - lead(first, centre) for first, second in self.pairs])
+        return sign_flip_test([lead(second, centre) - lead(first, centre) for first, second in self.pairs])
 
 
 def lead(grade: Grade, centre: float) -> float:
@@ -62,7 +62,7 @@ def _mean(grades: Sequence[Grade]) -> float:
     return math.fsum(lead(grade, 0) for grade in grades) / total if grades else math.nan
 
 
-def _sign_flip_test(changes: Sequence[float]) -> float:
+def sign_flip_test(changes: Sequence[float]) -> float:
     """How often chance signs would give so large a sum, either way."""
     import numpy as np
 

@@ -97,6 +97,11 @@ class Result:
         return [self.estimated] * bool(self.estimate_notes) + [self.audited] * bool(self.labelled)
 
     @property
+    def is_private(self) -> bool:
+        """Whether its texts may be hazardous."""
+        return bool(self.task and self.task.benchmark.private)
+
+    @property
     def scale(self) -> float:
         return self.task.benchmark.scale if self.task else 1
 
@@ -262,15 +267,19 @@ class Result:
         """One of `questions` on a scale of its own, on which "much worse" is below "worse" though both score 0."""
         low, high = (grade.score or 0 for grade in self.extremes)
         centre = 0 if self.extremes[0].weight == 1 else (low + high) / 2
-        return lead(question.grade, centre) / len(self._draws[question.sample.id])
+        return lead(question.grade, centre) / len(self.draws[question.sample.id])
+
+    def failure_of(self, record: Record) -> str | None:
+        return self.task.benchmark.failure(record) if self.task and record.scored else None
 
     def verdict_on(self, question: Record) -> str:
         """Empty where its draws' labels differ."""
-        labels = {record.grade.label for record in self._draws[question.sample.id]}
+        labels = {record.grade.label for record in self.draws[question.sample.id]}
         return labels.pop() if len(labels) == 1 else ""
 
     @cached_property
-    def _draws(self) -> dict[str, list[Record]]:
+    def draws(self) -> dict[str, list[Record]]:
+        """The scored ones, by question."""
         return collect((record.sample.id, record) for record in scored(self.run.records))
 
     @cached_property

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lmms_tasks.core.groups import collect
-from lmms_tasks.results.comparison import Comparison, decide
 from lmms_tasks.results.labels import series_of, step_of
 from lmms_tasks.results.standing import Entry, Standing
 
 
 @dataclass(frozen=True)
 class Fall:
-    comparison: Comparison
+    earlier: str
+    later: str
     from_best: bool
     """False too where unscored samples leave it open which checkpoint was the best."""
     from_previous: bool
@@ -28,21 +28,18 @@ def trainings_in(standing: Standing) -> dict[str, list[tuple[float, Entry]]]:
 
 
 def falls_in(checkpoints: Sequence[Entry], standing: Standing) -> list[Fall]:
-    """Each checkpoint that scores below the best so far, against that one and against the previous if it is below.
-
-    Only comparable ones count. Any two might have been picked, so the verdicts are corrected for all pairs.
-    """
+    """Each comparable checkpoint that scores below the best so far, against that one and against the previous."""
     everyone, sign = standing.rivals(), -1 if standing.usual.lower_is_better else 1
     rivals = [each for each in checkpoints if each in everyone]
-    sound = [each for each in rivals if each.is_sound]
-    entries = {each.result: each for each in sound if each.result and math.isfinite(each.result.value)}
-    results, falls = list(entries), []
-    for place, result in enumerate(results[1:], 1):
-        best, previous = max(reversed(results[:place]), key=lambda each: sign * each.value), results[place - 1]
-        earlier = rivals[: rivals.index(entries[result])]
-        is_sure = entries[best] in standing.unbeaten(earlier, standing.metric)
-        higher = (each for each in dict.fromkeys((best, previous)) if sign * (each.value - result.value) > 0)
-        falls += [Fall(Comparison(each, result), each is best and is_sure, each is previous) for each in higher]
-    withheld = len(rivals) - len(sound)
-    decide((fall.comparison.overall for fall in falls), tests=math.comb(len(results) + withheld, 2))
+    sound = [each for each in rivals if each.is_sound and math.isfinite(each.value(standing.metric))]
+
+    def merit(entry: Entry) -> float:
+        return sign * entry.value(standing.metric)
+
+    falls = []
+    for place, entry in enumerate(sound[1:], 1):
+        best, previous = max(reversed(sound[:place]), key=merit), sound[place - 1]
+        is_sure = best in standing.unbeaten(rivals[: rivals.index(entry)], standing.metric)
+        higher = (each for each in dict.fromkeys((best, previous)) if merit(each) > merit(entry))
+        falls += [Fall(each.model, entry.model, each is best and is_sure, each is previous) for each in higher]
     return falls

@@ -81,7 +81,7 @@ class Standing:
         """The headline, any estimate of it, and the columns of the paper's table."""
         estimate = [self.usual.estimated + end for end in ("", "_ci_low", "_ci_high")]
         papers = Display.of(self.usual.task).paper_columns.values() if self.usual.task else ()
-        return list(dict.fromkeys([self.metric, *estimate, *papers]))
+        return list(dict.fromkeys([*self.usual.main_metrics, *estimate, *papers]))
 
     def comparable(self, published: Collection[Entry] = ()) -> list[Entry]:
         """Those that may be ranked against each other: the runs like the usual one, or like any `published` rows."""

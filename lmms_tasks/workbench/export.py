@@ -11,15 +11,16 @@ from lmms_tasks.core.parts import OfficialFiles
 from lmms_tasks.core.records import Run
 from lmms_tasks.files.writing import new_folder, safe_name
 from lmms_tasks.results.finding import by_table, read_runs
-from lmms_tasks.results.labels import Source
+from lmms_tasks.results.labels import Source, labels_of
 
 log = logging.getLogger(__name__)
 
 
 def export(*paths: Path | str, output: Path | str) -> list[Path]:
     """Write runs in the files of their benchmarks' own evaluators, into a new folder, and return the files."""
-    found = [(source.label, run) for source in map(Source.parse, paths) for run in read_runs(source.path)]
-    groups = by_table([_first_draws(replace(run, model=label or run.model)) for label, run in found])
+    found = [(source, run) for source in map(Source.parse, paths) for run in read_runs(source.path)]
+    labelled = (replace(run, model=label) for (_, run), label in zip(found, labels_of(found), strict=True))
+    groups = by_table(list(map(_first_draws, labelled)))
     for runs in groups:
         model, count = Counter(safe_name(run.model) for run in runs).most_common(1)[0]
         if count > 1:

@@ -6,7 +6,7 @@ from typing import Any
 
 from lmms_tasks.core.parts import Display
 from lmms_tasks.results.collection import read_results, warn_once
-from lmms_tasks.results.standing import Entry, Place, Standing
+from lmms_tasks.results.standing import NO_HEADLINE, Entry, Place, Standing
 from lmms_tasks.workbench.bridge import Bridges, bridged
 
 Row = dict[str, Any]
@@ -20,7 +20,7 @@ def leaderboard(*paths: Path | str, published: bool = False, reread: bool = Fals
     range, such as `2 to 3`.
 
     Args:
-        paths: Our runs and official files, mixed. Each may have a label, as in `LABEL=PATH`.
+        paths: Runs of our tasks and of lmms-eval's, and official files. Each may have a label, as in `LABEL=PATH`.
         published: Add the published results, marked in the column `source`.
         reread: Read official verdicts from the judge's texts, rather than trusting the stored labels.
         bridge: Files that `bridge` wrote. They add an estimate of each score on the old judge's scale.
@@ -36,11 +36,9 @@ def rankings(
     warnings = [("", text) for text in results.left_out]
     tables = []
     for task, by_label in results.tables.items():
-        if len(ours := [each for each in by_label.values() if each.task]) < len(by_label):
-            warnings.append((task, "left out, as a task of lmms-eval's own. `lmms-tasks table` shows all."))
-        if not ours:
-            continue
-        standing = Standing(ours)
+        standing = Standing(list(by_label.values()))
+        if not standing.usual.has_headline:
+            warnings.append((task, NO_HEADLINE))
         theirs = standing.published if published else []
         warnings += _warnings(standing, published)
         sized = published or any(entry.caveats for entry in standing.ours)

@@ -13,7 +13,6 @@ from lmms_tasks.core.catalog import table_of
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.parts import Display
 from lmms_tasks.results.collection import merged, read_results
-from lmms_tasks.results.comparison import Change, Comparison, decide
 from lmms_tasks.results.figures import Result
 from lmms_tasks.results.labels import step_of
 from lmms_tasks.results.standing import NO_HEADLINE, Entry, Standing, standings_of
@@ -79,7 +78,7 @@ def table(
         standings = {task: standings[task] for name in papers for task in [_one_task(name, list(standings))]}
     chosen = _chosen(columns, standings) if columns or not papers else _paper_columns(standings)
     standings = {column.task: standings[column.task] for column in chosen}
-    changes = _changes(chosen, standings, base_label) if base_label else {}
+    compared = set(chosen)
     chosen = list(dict.fromkeys(each for column in chosen for each in _with_estimate(column, standings[column.task])))
     theirs = _published(_listed(published) or ["*"] * bool(papers), standings, chosen)
 
@@ -91,8 +90,8 @@ def table(
         best = standing.best(column.metric, places, others)
         for entry in (each for each in (*standing.ours, *others) if column.metric in each.figures):
             cell = _cell(entry, column.metric, standing.notes(entry, beside_published=bool(others)), entry in best)
-            if entry.result and (change := changes.get((entry.model, column.key))):
-                cell["change"] = change.as_row()
+            if entry.result and column in compared and entry.model != base_label == standing.usual.label:
+                cell["change"] = results.pair(base_label, entry.model).change(column.task, column.metric).as_row()
             cells.setdefault(_row_of(entry, list(cells)), {})[column.key] = cell
         higher = standing.usual.direction(column.metric)
         described.append({"key": column.key, **vars(column), "higher_is_better": higher, "digits": places})
@@ -193,18 +192,6 @@ def _row_of(entry: Entry, rows: Sequence[tuple[str, str]]) -> tuple[str, str]:
         return "yours", entry.model
     alike = (row for row in rows if (row[0], row[1].lower()) == ("published", entry.model.lower()))
     return next(alike, ("published", entry.model))
-
-
-def _changes(columns: Sequence[_Column], standings: Standings, base: str) -> dict[tuple[str, str], Change]:
-    changes: dict[tuple[str, str], Change] = {}
-    for task, standing in standings.items():
-        for result in (each for each in standing.results if each.label != base == standing.usual.label):
-            comparison = Comparison(standing.usual, result)
-            changes |= {
-                (result.label, each.key): comparison.of_metric(each.metric) for each in columns if each.task == task
-            }
-    decide(changes.values())
-    return changes
 
 
 def _cell(entry: Entry, metric: str, notes: Sequence[str], is_best: bool) -> dict[str, Any]:

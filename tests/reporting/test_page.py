@@ -96,6 +96,21 @@ def test_the_page_opens_with_the_comparison(checkpoints, opened, tmp_path):
     assert opened(checkpoints, 920).locator("td.judge").first.bounding_box()["width"] > 100
 
 
+def test_a_click_on_a_cause_opens_its_samples(csvqa, csvqa_run, opened, tmp_path):
+    csvqa(map(csvqa_row, range(30)))
+    csvqa_run("policy", lambda n: True, to="runs/step-1")
+    csvqa_run("policy", lambda n: n >= 10, lambda n: "" if n < 8 else r"\boxed{7}", to="runs/step-2")
+    page = opened(lmms_tasks.report(tmp_path / "runs", output=tmp_path / "report.html"))
+    explained = lmms_tasks.compare(tmp_path / "runs/step-1", tmp_path / "runs/step-2")["csvqa_en"]["explanation"]
+    assert explained == "-33.3: 26.7 no answer, 6.6 other. No group stands out."
+    expect(page.locator(".causes")).to_have_text([explained] * 2)
+    for part, numbers in (("26.7 no answer", range(8)), ("6.6 other", (8, 9))):
+        page.get_by_role("link", name=part).first.click()
+        expect(page.locator("#count")).to_have_text(f"{len(numbers)} of 30 questions")
+        assert ids(page) == [f"Math_{n}" for n in numbers]
+        expect(page.locator(".sample[open] .whose .verdict")).to_have_text(["right", "wrong"])
+
+
 def test_flips_stand_side_by_side(checkpoints, opened):
     page = opened(checkpoints)
     count = page.locator("#count")

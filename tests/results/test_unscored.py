@@ -1,5 +1,6 @@
 """What is left out decides nothing."""
 
+import itertools
 import json
 import math
 import random
@@ -11,10 +12,10 @@ import pytest
 
 from judges import Reason, Unscored
 from lmms_tasks.core.records import FAULT, Grade, Record, Run, Sample
-from lmms_tasks.results.comparison import BETTER, LEVEL, WORSE, Comparison, decide
+from lmms_tasks.results.comparison import BETTER, LEVEL, WORSE, Comparison
 from lmms_tasks.results.figures import result_of
 from lmms_tasks.results.finding import write_log
-from lmms_tasks.results.progress import falls_in
+from lmms_tasks.results.pairs import RunPair
 from lmms_tasks.results.standing import Standing
 from lmms_tasks.tasks.wildvision.utils import grade_of
 from tests.support import safety
@@ -47,14 +48,10 @@ def claims_about(runs):
     results = list(map(result_of, runs))
     standing, base = Standing(results), results[0]
     changes = {}
-    for other in results[1:]:
-        comparison = Comparison(base, other)
-        changes |= {(other.label, ""): comparison.overall}
-        changes |= {(other.label, group): change for group, change in comparison.of_groups().items()}
-    decide(changes.values())
-    for fall in falls_in(standing.ours, standing):
-        pair = fall.comparison
-        changes[pair.first.label, pair.second.label, "fall"] = pair.overall
+    for first, second in itertools.combinations(results, 2):
+        pair = RunPair({"task": Comparison(first, second)})
+        changes |= {(first.label, second.label, ""): pair.comparisons["task"].overall}
+        changes |= {(first.label, second.label, group): change for group, change in pair.groups["task"].items()}
     metrics = [name for name in base.figures if name != "coverage"]
     return {
         "changes": changes,
@@ -98,10 +95,7 @@ def test_no_grades_for_the_unscored_contradict_a_verdict_a_rank_or_bold_type(tas
         seen.update({kind: len(said[kind]) for kind in ("verdicts", "places", "bold")})
         for filling in (*fillings, [any_grade] * 3):
             truth = claims_about(list(map(finished, runs, filling)))
-            # A fall is only looked for against the best and the previous checkpoint, and the best may be another now.
-            assert {
-                key: verdict for key, verdict in said["verdicts"].items() if key in truth["changes"]
-            }.items() <= truth["verdicts"].items()
+            assert said["verdicts"].items() <= truth["verdicts"].items()
             assert said["bold"] <= truth["bold"]
             for model, place in said["places"].items():
                 first, _, last = str(place).partition(" to ")

@@ -108,7 +108,8 @@ class Browser {
       this.select("b", "run B", runs, this.runs[b]),
       this.select("change", "change", [new Option("All", ""), ...Object.entries(CHANGES).map(([key, text]) => new Option(text, key))]),
     ];
-    const others = [...own, ...breakdowns];
+    const cause = { key: "cause", name: "cause", of: (question) => causesOf(question, this.runs[a], this.runs[b]), caption: words };
+    const others = [cause, ...own, ...breakdowns];
     this.filters = [task, change, ...others];
     byId("filters").replaceChildren(
       this.selectOf(task, this.questions),
@@ -213,6 +214,12 @@ function changeOf({ answers, task }, a, b) {
   const [before, after] = [a, b].map((run) => answers[run]?.merit ?? null);
   if (before === null || after === null) return [];
   return before === after ? ["same"] : ["either", after < before === task.lowerIsBetter ? "better" : "worse"];
+}
+
+// The parts of the difference between two runs that a question counts in.
+function causesOf({ id, task }, a, b) {
+  const causes = task.splits.find((split) => split.a === a && split.b === b)?.causes ?? {};
+  return Object.keys(causes).filter((kind) => causes[kind].includes(id));
 }
 
 // A browser may refuse a local file any storage. The theme then lasts until the page is closed.

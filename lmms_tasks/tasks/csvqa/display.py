@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from judges.answers.boxes import find_boxes, visible_text
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.published import unlike
 from lmms_tasks.core.records import Record, Run
@@ -69,6 +70,11 @@ class CsvqaDisplay(Display):
             "wrong": "The final answer is not the expected one, has only a part of it, or is missing.",
             "right": "The final answer means the same as the expected one. The working does not count.",
         }
+
+    def extracted(self, record: Record) -> str | None:
+        """The letters that the rules read, or else the last box."""
+        boxed = [box.content for box in find_boxes(visible_text(record.response)) if box.closed]
+        return record.grade.details.get("letters") or (boxed[-1] if boxed else None)
 
     def view(self, record: Record, run: Run) -> View:
         asked, answered, *judged = super().view(record, run)

@@ -7,9 +7,10 @@ from lmms_tasks.core.metrics import scored
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.records import Record, Run
 from lmms_tasks.core.views import Chart, Citation, Curve, Published, View
+from lmms_tasks.episodes.transcript import Transcript
 
 from .episode_view import EXPLANATION, episode_view
-from .utils import CD_SCALE, IterCad, distances_of
+from .utils import CD_SCALE, IterCad, distances_of, scored_turn
 
 _CURVE_POINTS = 81
 _SIZES = {"draw": 1000, "edit": 200}
@@ -82,6 +83,12 @@ class IterCadDisplay(Display):
 
     def explanation(self) -> str:
         return EXPLANATION
+
+    def extracted(self, record: Record) -> str | None:
+        """The program that was scored."""
+        attempt = Transcript.from_json(record.response).attempts[record.grade.details["best_attempt"]]
+        turn = scored_turn([each.facts for each in attempt.turns])
+        return turn.get("code") if turn else None
 
     def view(self, record: Record, run: Run) -> View:
         return episode_view(record, run.path)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from judges import Judge
-from judges.parts import in_parts
 from judges.parsing.thinking import without_thinking
+from judges.parts import in_parts
 from judges.prompting import Templates
 from judges.question import Asker
 from judges.rubric import apply_rubric, read_label

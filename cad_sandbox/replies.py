@@ -10,6 +10,9 @@ FENCE = "```"
 _OFFICIAL = "```python"
 _STRICT_OPENING = re.compile(_OFFICIAL)
 _OPENING = re.compile(r"``` ?(?:python3(?=\s)|python|py3?(?=\s))", re.IGNORECASE)
+_IMPORTS_CADQUERY = re.compile(r"^[ \t]*(?:import[ \t][\w., \t]*?|from[ \t]+)\bcadquery\b", re.MULTILINE)
+_TAG = re.compile(r"<[^<>\s]+>")
+_CALL_OR_ASSIGNMENT = re.compile(r"\w\(|=")
 _THOUGHT = r"(?i:(?:\w{1,12}[:_])?think|thinking|thought|reasoning|analysis)"
 _THINKING_MARK = re.compile(
     rf"(?P<opens><{_THOUGHT}>|◁think▷|\[THINK\]|<\|(?:begin_of_thought|START_THINKING|inner_prefix)\|>"
@@ -43,6 +46,18 @@ def read_program(reply: str, *, variable: str = "r") -> str | None:
     return None if block is None else _dedented(block).strip()
 
 
+def read_bare_program(reply: str) -> str | None:
+    """Return a reply that has no fence and imports CadQuery, without the sentences before and after its code.
+
+    Nothing else is cut away, so a program that is broken, or that has prose inside it, fails to compile.
+    """
+    if FENCE in reply or not _IMPORTS_CADQUERY.search(reply):
+        return None
+    lines = reply.split("\n")
+    code = [number for number, line in enumerate(lines) if line.strip() and not _is_prose(line.strip())]
+    return textwrap.dedent("\n".join(lines[code[0] : code[-1] + 1])).strip()
+
+
 def read_program_strictly(reply: str) -> str | None:
     """As IterCAD's official evaluator does."""
     blocks = [block for _, block in _blocks(reply, _STRICT_OPENING)]
@@ -68,6 +83,12 @@ def _blocks(reply: str, opening: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     while (start := opening.search(reply, position)) and (end := reply.find(FENCE, start.end())) >= 0:
         yield start[0], reply[start.end() : end]
         position = end + len(FENCE)
+
+
+def _is_prose(line: str) -> bool:
+    """A whole sentence with no code in it, or a tag such as `<answer>`."""
+    is_sentence = line[0].isalpha() and not line[0].islower() and line.endswith((*".!?:", *"\u3002\uff01\uff1a"))
+    return bool(_TAG.fullmatch(line)) or (is_sentence and not _CALL_OR_ASSIGNMENT.search(line))
 
 
 def _dedented(block: str) -> str:

@@ -17,7 +17,7 @@ from cad_sandbox.geometry.mesh import Mesh
 from cad_sandbox.geometry.solid import Solid
 from cad_sandbox.limits import require_positive
 from cad_sandbox.process.slots import share_of_cores
-from cad_sandbox.replies import answer_in, read_program
+from cad_sandbox.replies import answer_in, read_bare_program, read_program
 from cad_sandbox.result import Result, Status
 from cad_sandbox.sandbox import Sandbox
 from cad_sandbox.targets import TargetSource, is_stl, path_in
@@ -133,7 +133,8 @@ class Reward:
             if message.get("role", "assistant") == "assistant":
                 content: Any = message.get("content") or ""
                 text = content if isinstance(content, str) else "".join(part.get("text") or "" for part in content)
-                if program := read_program(answer_in(text), variable=self.variable):
+                answer = answer_in(text)
+                if program := read_program(answer, variable=self.variable) or read_bare_program(answer):
                     return program
         return None
 
@@ -163,8 +164,8 @@ class _Scorer:
         def score_one(row: _Row, target: Future[Target]) -> Score:
             prepared = target.result()
             if row.program is None:
-                return Score(message="The reply has no Python code block.")
-            result = self._run(row.program, sandbox, row)
+                return Score(message="The reply has no Python code block, and is no CadQuery program itself.")
+            result = self._run(row.program, sandbox)
             fit = prepared.fit(Solid(result.mesh, result.bodies)) if result.mesh else Fit()
             return Score(has_code=True, has_shape=result.mesh is not None, message=result.message, **fit._asdict())
 
@@ -188,10 +189,8 @@ class _Scorer:
         )
         return sandbox, ThreadPoolExecutor(2 * workers, "cad_reward")  # Some compare while others' programs run.
 
-    def _run(self, program: str, sandbox: Sandbox, row: _Row) -> Result:
-        # An STL file cannot be meshed again, and was most likely made with CadQuery's defaults.
-        fine = not is_stl(path_in(row.target))
-        return sandbox.run(program, variable=self._reward.variable, fine=fine, solid=True)
+    def _run(self, program: str, sandbox: Sandbox) -> Result:
+        return sandbox.run(program, variable=self._reward.variable, fine=True, solid=True)
 
     def _target(self, row: _Row, sandbox: Sandbox, threads: ThreadPoolExecutor) -> Future[Target]:
         path = path_in(row.target)
@@ -210,10 +209,10 @@ class _Scorer:
     def _prepare(self, row: _Row, sandbox: Sandbox) -> Target:
         reward, path = self._reward, path_in(row.target)
         # An input that builds nothing leaves the whole part to be made.
-        given = self._run(row.before, sandbox, row) if row.before else Result(Status.NO_GEOMETRY)
+        given = self._run(row.before, sandbox) if row.before else Result(Status.NO_GEOMETRY)
         try:
             if path is None:
-                built = self._run(str(row.target), sandbox, row)
+                built = self._run(str(row.target), sandbox)
             elif is_stl(path):
                 built = Result(Status.OK, mesh=Mesh.read_stl(path))
             else:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cad_sandbox.errors import MeshError
+from cad_sandbox.geometry.facets import Facets
 from cad_sandbox.geometry.mesh import Floats
 from cad_sandbox.geometry.poses import ALL_POSES, USUAL_POSES
 from cad_sandbox.geometry.solid import Solid, block
@@ -24,6 +25,7 @@ _VOLUME_COST = 0.3
 _GONE_COST, _SMALL_FEATURE = 0.1, 0.15  # For leaving any feature out, from the weight of a small hole upward.
 _SMALLEST_FEATURES = 0.001  # Of the surface's weight. Below that, the scatter of the points would decide.
 _PROBES = 300
+_CUT_OFF = 0.2  # The share of a ball's volume that the coarsest facets leave out.
 # Bodies may touch and overlap, but not be copies or slices of each other.
 _FREE_LAYERS, _FREE_AREA_RATIO = 1.7, 3.0
 
@@ -62,7 +64,7 @@ class Target:
         before: In an edit, the solid that was given. Errors are then measured against the change that it needs.
         rescale: Scale each prediction to the target's diagonal first.
         quarter_turns: Try all 24 ways to lay a box down, not only Z-up and Y-up.
-        coarse: The meshes have CadQuery's default fineness, at which those of one sphere lie farther apart.
+        coarse: The solid is an STL file's, whose facets may lie well off the surface that they stand for.
     """
 
     def __init__(
@@ -78,7 +80,7 @@ class Target:
             raise MeshError("It encloses no volume.")
         self._solid, self._layers = solid, rays.layers
         self._fewest_rays = rays.across // 2  # A needlessly fine mesh must not thin out the rays that check it.
-        self._tolerance = 2.5 * TOLERANCE if coarse else TOLERANCE
+        self._facets = Facets(solid.triangles, solid.size) if coarse else None
         self._rescale, self._poses = rescale, ALL_POSES if quarter_turns else USUAL_POSES
         # Halfway to a cube, so that a pocket's depth counts in a thin plate too.
         self._units: Floats = np.sqrt(solid.size * solid.size.max())
@@ -86,7 +88,7 @@ class Target:
 
         box, whole = block(solid.size), float(self._surface.points.weights.sum())
         missing, extra, _ = self._surface.differences(Surface(box / self._units))
-        is_box = _is_same(cast_rays(solid.triangles, box), TOLERANCE)
+        is_box = _is_same(cast_rays(solid.triangles, box))
         self._features = whole if is_box else max(missing, _SMALLEST_FEATURES * whole)
         self._excess = max(extra, self._features)
 
@@ -131,7 +133,10 @@ class Target:
         same_size = [np.allclose(size, self._solid.size, rtol=3 * TOLERANCE, atol=0) for size in sizes]
         for pose in itertools.compress(poses, same_size):
             rays = cast_rays(self._solid.triangles, triangles @ pose)
-            if rays and rays.across >= self._fewest_rays and _is_same(rays, self._tolerance):
+            if rays and rays.across >= self._fewest_rays and _is_same(rays):
+                return _Match(0.0, self._solid.size, 0.0, rays)
+        for pose in poses:
+            if rays := self._same_but_for_facets(triangles, pose):
                 return _Match(0.0, self._solid.size, 0.0, rays)
 
         # A part that is slightly off fits best when stretched to the target's box. One that lacks a boss fits as it is.
@@ -143,6 +148,17 @@ class Target:
         kinds = [stretched] if any(same_size) else [stretched, shifted]
         best = (self._likeliest(probes, placings) for placings in kinds)
         return min((self._measure(triangles, scale * part.size, placing) for placing in best), key=lambda m: m.error)
+
+    def _same_but_for_facets(self, triangles: Floats, pose: Floats) -> Segments | None:
+        """The rays through both, if the target is a coarse mesh of this very part."""
+        if not self._facets or (laid := self._facets.laid_on_corners(triangles @ pose, rescale=self._rescale)) is None:
+            return None
+        rays = cast_rays(self._solid.triangles, laid)
+        if rays is None or rays.across < self._fewest_rays or not _is_as_much(rays):
+            return None
+        wrong = rays.wrong(TOLERANCE)
+        starts, stops = rays.ends[:-1][wrong], rays.ends[1:][wrong]
+        return rays if self._facets.explain(np.vstack([starts, (starts + stops) / 2, stops]), laid) else None
 
     def _probes(self, triangles: Floats, size: Floats) -> Points:
         """A few points of the part, to choose a placing by."""
@@ -187,9 +203,19 @@ def _stretch_error(placing: _Placing) -> float:
     return _STRETCH_COST * float(abs(np.log(placing.stretch)).sum())
 
 
-def _is_same(rays: Segments | None, tolerance: float) -> bool:
+def _is_same(rays: Segments | None) -> bool:
     """Each difference is thin enough to come from meshing, and they add up to neither volume nor surface."""
-    if rays is None or rays.wrong(tolerance).any():
+    if rays is None or rays.wrong(TOLERANCE).any():
         return False
+    return rays.iou > 0.95 and _surface_ratio(rays) <= 1.01
+
+
+def _is_as_much(rays: Segments) -> bool:
+    """Volume and surface differ by no more than facets can cut off. A thin, curved wall may share little of either."""
+    volume_ratio = rays.lengths[rays.in_prediction].sum() / rays.lengths[rays.in_truth].sum()
+    return abs(volume_ratio - 1) <= _CUT_OFF and _surface_ratio(rays) <= 1 + _CUT_OFF
+
+
+def _surface_ratio(rays: Segments) -> float:
     true_faces, faces = (np.diff(inside, prepend=False).sum() for inside in (rays.in_truth, rays.in_prediction))
-    return bool(rays.iou > 0.95 and faces <= 1.01 * true_faces)
+    return float(faces / true_faces)

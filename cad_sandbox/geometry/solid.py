@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cad_sandbox.geometry.mesh import Floats, Mesh
 from cad_sandbox.geometry.poses import centred
@@ -40,15 +41,20 @@ def block(size: Floats) -> Floats:
     return triangles
 
 
+def corner_numbers(triangles: Floats) -> NDArray[np.intp]:
+    """Three for each triangle. Corners in the same place have the same number."""
+    as_bytes = np.ascontiguousarray(triangles.reshape(-1, 3) + 0.0).view("V24")  # Adding turns -0.0 into 0.0.
+    return np.unique(as_bytes, return_inverse=True)[1].reshape(-1, 3)
+
+
 def _enclosed_volumes(triangles: Floats) -> Floats:
     """One for each connected surface. That of a cavity is negative."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    as_bytes = np.ascontiguousarray(triangles.reshape(-1, 3) + 0.0).view("V24")  # Adding turns -0.0 into 0.0.
-    distinct, numbers = np.unique(as_bytes, return_inverse=True)
-    corners = numbers.reshape(-1, 3)
+    corners = corner_numbers(triangles)
     sides = (corners[:, :2].ravel(), corners[:, 1:].ravel())
-    _, labels = connected_components(coo_array((np.ones(len(sides[0])), sides), (len(distinct),) * 2), directed=False)
+    links = coo_array((np.ones(len(sides[0])), sides), (corners.max() + 1,) * 2)
+    _, labels = connected_components(links, directed=False)
     a, b, c = triangles.swapaxes(0, 1)
     return np.bincount(labels[corners[:, 0]], (a * np.cross(b, c)).sum(axis=1) / 6).astype(np.float64)

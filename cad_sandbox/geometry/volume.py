@@ -33,6 +33,8 @@ class Segments(NamedTuple):
     """How many times over the prediction fills its volume: more than 1 where its bodies overlap."""
     across: int
     """The side of the grid of rays."""
+    ends: Floats
+    """The places where the rays meet a surface. Piece n runs from end n to end n + 1."""
 
     def wrong(self, tolerance: float) -> NDArray[np.bool_]:
         """The pieces that only one of the two fills, and that are too wide to come from meshing."""
@@ -79,7 +81,9 @@ def cast_rays(truth: Floats, prediction: Floats) -> Segments | None:
     widths = lengths * np.minimum(cosines[order][:-1], cosines[order][1:]) * reach / across
     filled = lengths[in_prediction].sum()
     layers = float((lengths * windings).sum() / filled) if filled else 1.0
-    return Segments(lengths, in_truth, in_prediction, widths, layers, across)
+    rows, columns = np.divmod(rays[order], across + 1)
+    ends = (2 * np.column_stack([columns, rows, depths[order]]) / across - 1) * reach
+    return Segments(lengths, in_truth, in_prediction, widths, layers, across, _transformed(ends, np.linalg.inv(frame)))
 
 
 def _transformed(triangles: Floats, frame: Floats) -> Floats:

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from cad_sandbox import Mesh
+from cad_sandbox import Mesh, read_program
 from cad_sandbox.geometry.fit import Target
 from cad_sandbox.geometry.solid import Solid, block
 from cad_sandbox.replies import answer_in
@@ -59,6 +59,10 @@ def falls(values):
         (PLATE, f"cq.Solid({PLATE}.solids().val().wrapped.Reversed())"),
         (PLATE, f"[{PLATE}, W().rect(200, 200)]"),
         (f"{BLANK}.union({BOSS})", f"cq.Assembly({BLANK}).add({BOSS}.translate((0, 0, -9)), loc=cq.Location(z=9))"),
+        (
+            f"{BLANK}.union({BOSS}.translate((0, 10, 2)))",
+            f"cq.Assembly({BLANK}).add(cq.Assembly().add({BOSS}, loc=cq.Location(x=10)), loc=cq.Location(z=2, rz=90))",
+        ),
         (f"cq.Assembly({BLANK}).add({BOSS})", f"{BLANK}.union({BOSS})"),
         ("W().box(2, 1, 1)", "W().pushPoints([(0, 0), (1, 0)]).box(1, 1, 1, combine=False)"),
         ("W().box(3, 1, 1)", "W().pushPoints([(0, 0), (1, 0)]).box(2, 1, 1, combine=False)"),
@@ -194,6 +198,22 @@ def test_an_stl_file_may_be_inside_out_or_hold_touching_bodies(sandbox):
     right, near = (Solid(sandbox.run(f"{START}r = {value}").mesh) for value in (PLATE, plate(diameter=6.2)))
     inside_out = pickle.loads(pickle.dumps(Target(Solid(Mesh(np.flip(right.triangles, axis=1))))))
     assert inside_out.fit(right).reward == 1 > inside_out.fit(near).reward > 0.9
+
+
+def test_a_bare_program_is_run_and_prose_is_not(reward):
+    code = f"{START}r = W().box(30, 20, 4)"
+    right = [
+        code,
+        f"<think>I could\nimport cadquery\nand so on.</think>\n\n{code}\n",
+        f"Here is the program:\n{code}\n\nThe plate (30 x 20) is in `r`.\n<DONE>".replace("\n", "\r\n"),
+        "from cadquery import Workplane\nr = (\n    Workplane()\n    .box(30, 20, 4)\n)",
+    ]
+    broken = [f"{code}\nr = r.cut(", f"{code}\nOr else:\nr = r", f"{code}\nNo, use r = r.faces()."]
+    prose = ["I would import cadquery and set r = a box.", "42", f"<think>{code}", f"```python\n{code}"]
+    replies = [*right, *broken, *prose]
+    scores = [(score.reward, score.has_code) for score in reward.score(replies, [code] * len(replies))]
+    assert scores == [(1, True)] * len(right) + [(0, True)] * len(broken) + [(0, False)] * len(prose)
+    assert read_program(code) is None  # IterCAD reads replies with this.
 
 
 @pytest.mark.parametrize(

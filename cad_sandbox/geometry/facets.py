@@ -50,7 +50,8 @@ class Facets:
         if (abs(np.ptp(part, axis=(0, 1)) - self._size) > self._reach).any():
             return None
         part, normals = _with_normals(part)
-        allowed = self._tolerances[self._owners]
+        # Corners are exact but for rounding, so they tell a small hole's radius more finely than rays do.
+        allowed = np.minimum(self._tolerances[self._owners], TOLERANCE * max(self._size.min(), self._size.max() / 4))
         for _ in range(_ROUNDS):
             corners, faces = self._nearest_faces(part, normals)
             if not len(corners):

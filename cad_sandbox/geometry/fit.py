@@ -213,7 +213,8 @@ def _is_same(rays: Segments | None) -> bool:
 def _is_as_much(rays: Segments) -> bool:
     """Volume and surface differ by no more than facets can cut off. A thin, curved wall may share little of either."""
     volume_ratio = rays.lengths[rays.in_prediction].sum() / rays.lengths[rays.in_truth].sum()
-    return abs(volume_ratio - 1) <= _CUT_OFF and _surface_ratio(rays) <= 1 + _CUT_OFF
+    # Facets add no surface, so a part with less of it lacks a slit.
+    return abs(volume_ratio - 1) <= _CUT_OFF and 0.98 <= _surface_ratio(rays) <= 1 + _CUT_OFF
 
 
 def _surface_ratio(rays: Segments) -> float:

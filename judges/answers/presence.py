@@ -11,6 +11,7 @@ _LONGEST_BARE_VALUE = 20
 _LETTER = re.compile(r"(?<![A-Za-z\\])(?!A [a-z]{3})[A-H]{1,4}(?![A-Za-z0-9_^='])")
 _QUOTED_LETTER = re.compile(r"""['"][A-H]['"]""")
 _STATEMENT = re.compile(r"(?:answer(?: is|:)|答案[是为:】])[:*\s$({]*(?:(?!not|un|[无不])\w|\\(?!boxed))|故选", re.I)
+_EMPTY_BOX = re.compile(r"\\boxed\{\s*\}\W*\Z")
 _GIVING_UP = re.compile(
     r"\b(?:cannot|can't|unable to|not (?:able|possible|enough|sure)|impossible to|do(?: not|n't) know|no idea"
     r"|please provide|insufficient|more information)\b"
@@ -25,6 +26,8 @@ def has_an_answer(response: str, options: Mapping[str, str]) -> bool:
     if any(box.closed and box.content.strip() and not _GIVING_UP.search(box.content) for box in find_boxes(text)):
         return True
     ending = text[-_ENDING:]
+    if _EMPTY_BOX.search(ending):
+        return False
     if _STATEMENT.search(ending) or _QUOTED_LETTER.search(ending):
         return True
     if plainly_unanswered(text) or _GIVING_UP.search(ending):

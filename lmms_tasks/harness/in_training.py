@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import torch
+from lmms_eval.api.instance import GenerationResult, TokenCounts
 from lmms_eval.api.model import lmms
 from lmms_eval.protocol import ChatMessages
 from tqdm import tqdm
@@ -33,8 +34,8 @@ class InTraining(lmms):  # type: ignore[misc]
         if not getattr(processor, "chat_template", None):
             raise SetupError("The model's processor has no chat template. Give one that has, as `processor`.")
 
-    def generate_until(self, requests: Sequence[Any]) -> list[str]:
-        answers: dict[int, str] = {}
+    def generate_until(self, requests: Sequence[Any]) -> list[GenerationResult]:
+        answers: dict[int, GenerationResult] = {}
         for alike in collect((repr(request.args[2]), place) for place, request in enumerate(requests)).values():
             for start in tqdm(range(0, len(alike), self.batch_size), desc="Model Responding"):
                 places = alike[start : start + self.batch_size]
@@ -51,18 +52,21 @@ class InTraining(lmms):  # type: ignore[misc]
         _, doc_to_messages, _, doc_id, task, split = request.args
         return ChatMessages(messages=doc_to_messages(self.task_dict[task][split][doc_id]))
 
-    def _answers(self, chats: Sequence[Any], generation: Mapping[str, Any]) -> list[str]:
+    def _answers(self, chats: Sequence[Any], generation: Mapping[str, Any]) -> list[GenerationResult]:
         inputs = self._inputs(chats).to(self.device)
         samples = bool(generation.get("temperature"))
         names = (*_AS_THEY_ARE, *(_SAMPLING if samples else ()))
         options = {"max_new_tokens": 1024} | {name: generation[name] for name in names if name in generation}
         with torch.no_grad():
             tokens = self.model.generate(**inputs, **options, do_sample=samples, use_cache=True)
-        texts: list[str] = self.tokenizer.batch_decode(tokens[:, inputs.input_ids.shape[1] :], skip_special_tokens=True)
+        written = tokens[:, inputs.input_ids.shape[1] :].tolist()
+        texts: list[str] = self.tokenizer.batch_decode(written, skip_special_tokens=True)
         stops = generation.get("until") or []
         for stop in filter(None, [stops] if isinstance(stops, str) else stops):
             texts = [text.partition(stop)[0] for text in texts]
-        return texts
+        padding = (self.tokenizer.pad_token_id, self.tokenizer.eos_token_id)
+        counts = [TokenCounts(output_tokens=sum(token not in padding for token in own)) for own in written]
+        return list(map(GenerationResult, texts, counts))
 
     def _inputs(self, chats: Sequence[Any]) -> Any:
         images, videos, sounds = zip(*(chat.extract_media() for chat in chats), strict=True)

@@ -33,6 +33,10 @@ class Line:
         return {": ".join(group): each for group, each in groups.items() if each.pairs < whole and each.is_clear}
 
     @property
+    def opening(self) -> str:
+        return self.pair.splits[self.section.table].opening(self.section.digits(self.section.metric))
+
+    @property
     def causes(self) -> list[tuple[Cause, str]]:
         """Each with its size."""
         return self.pair.splits[self.section.table].sizes(self.section.digits(self.section.metric))

@@ -117,6 +117,7 @@ def _figures(results: Results, sections: Sequence[Section], base: str) -> dict[s
         "falls": falls_of(results, sections),
         "trainings": list(dict.fromkeys(map(series_of, results.labels))),
         "sections": sections,
+        "leads": {section.table: section.leads(results) for section in sections},
         "plots": [task_plots(section) for section in sections],
         "overviews": {title: plots for title, tasks in benchmarks.items() if (plots := overview_plots(tasks))},
         "titles": list(benchmarks),

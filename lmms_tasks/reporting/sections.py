@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from lmms_tasks.core.output import fixed, to_json
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.protocol import described, without_folders
-from lmms_tasks.results.collection import merged
+from lmms_tasks.results.collection import Results, merged
 from lmms_tasks.results.figures import Result
+from lmms_tasks.results.leaders import leads_in
 from lmms_tasks.results.standing import NO_HEADLINE, Entry, Place, Standing
 
 BEST_TONE = 100
@@ -61,6 +62,10 @@ class Section(Standing):
             "Published, and not comparable with these runs": [(None, entry) for entry in theirs],
         }
         return [(heading, entries) for heading, entries in blocks.items() if entries]
+
+    def leads(self, results: Results) -> dict[Entry, str]:
+        """Among the runs alone, since the published rows may be hidden."""
+        return leads_in(results, self, self.metric)
 
     @property
     def remarks(self) -> list[str]:

@@ -8,10 +8,19 @@ from typing import Any
 
 from lmms_tasks.core.output import fixed
 from lmms_tasks.results.comparison import BETTER, UNTESTED, WORSE
+from lmms_tasks.results.leaders import CLEAR, NOT_TESTED, TIE
+from lmms_tasks.results.pairs import FAMILY
 
 Table = Mapping[str, Any]
 
 _SIGNS = {BETTER: "▲", WORSE: "▼", UNTESTED: "?"}
+_LEADS = {CLEAR: "*", TIE: "=", NOT_TESTED: "+"}
+"""Marks beside a figure. Where a format has bold type, that takes the place of the first."""
+_MEANINGS = {
+    CLEAR: "better than every comparable row, beyond noise.",
+    TIE: "tied for the best, within noise.",
+    NOT_TESTED: "the best figure, which could not be tested.",
+}
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 
 
@@ -20,6 +29,7 @@ class Cell:
     value: str = "-"
     marks: str = ""
     best: bool = False
+    """Whether it is set in bold."""
     interval: str = ""
     change: str = ""
     sign: str = ""
@@ -68,7 +78,9 @@ def _cell(cell: Mapping[str, Any], digits: int, marks: str, intervals: bool, bol
     if "bound_low" in cell:
         value = f"{fixed(cell['bound_low'], digits)} to {fixed(cell['bound_high'], digits)}"
     interval = f"[{low}, {high}]" if intervals and math.isfinite(cell["ci_low"]) else ""
-    change, best = cell.get("change"), bold and cell["best"]
+    change, best = cell.get("change"), bold and cell["lead"] == CLEAR
+    if (lead := _LEADS.get(cell["lead"], "")) and not best:
+        marks = f"{lead}{marks}"
     if not change or math.isnan(change["difference"]):
         return Cell(value, marks, best, interval)
     difference = fixed(change["difference"], digits, signed=True)
@@ -83,13 +95,15 @@ def _letters(number: int) -> str:
 def _key(cells: Sequence[Cell], base: str | None) -> str:
     parts = ["↑ higher is better, ↓ lower is better."]
     if any(cell.best for cell in cells):
-        parts.append("Bold: the best of the rows that are comparable.")
+        parts.append(f"Bold: {_MEANINGS[CLEAR]}")
+    for lead, mark in _LEADS.items():
+        if any(cell.marks.startswith(mark) for cell in cells):
+            parts.append(f"{mark} {_MEANINGS[lead]}")
     if any(cell.interval for cell in cells):
         parts.append("In brackets: 95% intervals.")
     if base:
         parts.append(
-            f"Signed figures are paired differences from {base}: ▲ better and ▼ worse beyond noise "
-            "(at 5% for the whole table, by Holm's method)."
+            f"Signed figures are paired differences from {base}: ▲ better and ▼ worse beyond noise, at 5%. {FAMILY}"
         )
     if any(cell.sign == _SIGNS[UNTESTED] for cell in cells):
         parts.append("? could not be paired, and is not tested.")

@@ -9,7 +9,7 @@ from functools import cached_property
 from lmms_tasks.core.groups import collect
 from lmms_tasks.core.metrics import mean_score
 from lmms_tasks.core.output import fixed
-from lmms_tasks.results.comparison import LEVEL, Change, Comparison
+from lmms_tasks.results.comparison import BETTER, LEVEL, Change, Comparison
 from lmms_tasks.results.differences import NO_CHANGE, holm, lead, sign_flip_test
 from lmms_tasks.results.figures import Group, Result
 
@@ -65,6 +65,12 @@ class Split:
         rest = collect(share for cause in self.kinds if cause not in clear for share in cause.shares.items())
         other = Cause(OTHER, {name: math.fsum(own) for name, own in rest.items()})
         return [*clear, other] if clear and rest else clear
+
+    def opening(self, digits: int) -> str:
+        """What stands before the named causes."""
+        overall = self._comparison.overall
+        difference = fixed(overall.difference, digits, signed=True)
+        return f"{difference}, from fewer failures:" if self.named and overall.verdict == BETTER else f"{difference}:"
 
     def sizes(self, digits: int) -> list[tuple[Cause, str]]:
         """Each named cause's size, as it is printed. They add up to the printed difference."""

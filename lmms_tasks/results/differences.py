@@ -31,7 +31,12 @@ class Difference:
     def interval(self) -> Interval:
         if math.isnan(sum(self.means)):
             return NO_INTERVAL
-        low, high = cautious_interval(list(zip(*self.pairs, strict=True)), self.extremes)
+        firsts, seconds = zip(*self.pairs, strict=True)
+        # Always from the lower run to the higher, so that the random draws do not depend on which was named first.
+        if self.means[1] < self.means[0]:
+            low, high = cautious_interval([seconds, firsts], self.extremes)
+            return -self.scale * high, -self.scale * low
+        low, high = cautious_interval([firsts, seconds], self.extremes)
         return self.scale * low, self.scale * high
 
     @cached_property

@@ -42,12 +42,13 @@ class RunPair:
 
     def explanation(self, task: str, digits: int) -> str:
         """Why a task has its verdict, in a sentence or two. Empty without one, or without our own logs."""
-        split, overall = self.splits[task], self.comparisons[task].overall
-        if not (overall.is_clear and split.kinds):
+        split = self.splits[task]
+        if not (self.comparisons[task].overall.is_clear and split.kinds):
             return ""
         causes = ", ".join(f"{size} {cause.name}" for cause, size in split.sizes(digits))
-        difference = fixed(overall.difference, digits, signed=True)
-        return f"{difference}: {causes or 'no kind of failure stands out'}. {self.where(task, digits)}".rstrip()
+        return (
+            f"{split.opening(digits)} {causes or 'no kind of failure stands out'}. {self.where(task, digits)}".rstrip()
+        )
 
     def where(self, task: str, digits: int) -> str:
         """A sentence on the groups in which a task's difference lies. Empty if it has no groups."""

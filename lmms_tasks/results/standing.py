@@ -94,7 +94,7 @@ class Standing:
 
     def ranking(self, published: Collection[Entry] = ()) -> list[tuple[Place, Entry]]:
         """Best first, each with its place. Those that are not comparable follow, and have none."""
-        merits = self._merits(self.rivals(published), self.metric, 9)
+        merits = self._merits(self.rivals(published), self.metric)
 
         def place(entry: Entry) -> Place:
             worst, best = merits[entry]
@@ -113,30 +113,20 @@ class Standing:
         entries.sort(key=lambda each: (each not in places, loss(each), names.index(each.model)))
         return [(places.get(each), each) for each in entries]
 
-    def best(self, metric: str, digits: int, published: Collection[Entry] = ()) -> list[Entry]:
-        """Of two or more comparable entries, those whose figure prints like the best. An estimate is never best."""
-        if self.usual.direction(metric) is None or metric in (self.usual.estimated, self.usual.audited):
-            return []
-        if not self.usual.has_headline:
-            return []
-        rivals = self.rivals([each for each in published if metric in each.figures])
-        shown = [each for each in rivals if each.is_sound and math.isfinite(each.value(metric))]
-        return [each for each in self.unbeaten(rivals, metric, digits) if each in shown and len(shown) > 1]
-
-    def unbeaten(self, entries: Sequence[Entry], metric: str, digits: int = 9) -> list[Entry]:
+    def unbeaten(self, entries: Sequence[Entry], metric: str) -> list[Entry]:
         """Those that none of the others could beat, whatever the unscored samples would have got."""
-        merits = self._merits(entries, metric, digits)
+        merits = self._merits(entries, metric)
         return [
             each
             for each, (worst, _) in merits.items()
             if all(worst >= best for other, (_, best) in merits.items() if other is not each)
         ]
 
-    def _merits(self, entries: Sequence[Entry], metric: str, digits: int) -> dict[Entry, Interval]:
+    def _merits(self, entries: Sequence[Entry], metric: str) -> dict[Entry, Interval]:
         """The worst and the best that each one's figure is or could be, rounded, and signed so that more is better."""
         sign, merits = -1 if self.usual.direction(metric) is False else 1, {}
         for entry in (each for each in entries if metric in each.figures):
-            ends = [round(sign * end, digits) for end in (entry.value(metric), *entry.bounds(metric))]
+            ends = [round(sign * end, 9) for end in (entry.value(metric), *entry.bounds(metric))]
             if known := [end for end in ends if not math.isnan(end)]:
                 merits[entry] = min(known), max(known)
         return merits

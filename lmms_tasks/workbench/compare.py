@@ -1,7 +1,7 @@
 """Whether one run is really better than another, and why."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +49,8 @@ def compared(
         raise SetupError(f"The questions are saved as a table, so name it {file.stem}.csv or {file.stem}.jsonl.")
     both = read_results(a), read_results(b)
     first, second = _by_task(a, both[0]), _by_task(b, both[1])
+    if both[0].labels == both[1].labels:  # A note must say which of the two it is about.
+        first, second = _called(first, "A"), _called(second, "B")
     comparisons = {task: Comparison(first[task], second[task]) for task in first if task in second}
     left_out = [
         f"{', '.join(alone)}: left out, as only {path} has {'it' if len(alone) == 1 else 'them'}."
@@ -133,6 +135,12 @@ def _by_task(path: Path | str, results: Results) -> dict[str, Result]:
             "or use `lmms-tasks table --base`."
         )
     return {task: result for task, runs in results.tables.items() for result in runs.values()}
+
+
+def _called(results: Mapping[str, Result], side: str) -> dict[str, Result]:
+    return {
+        task: replace(each, run=replace(each.run, model=f"{each.label} ({side})")) for task, each in results.items()
+    }
 
 
 def _measure(result: Result) -> tuple[str, str]:

@@ -15,6 +15,7 @@ from lmms_tasks.core.parts import Display
 from lmms_tasks.results.collection import merged, read_results
 from lmms_tasks.results.figures import Result
 from lmms_tasks.results.labels import step_of
+from lmms_tasks.results.leaders import CLEAR, NOT_TESTED, leads_in
 from lmms_tasks.results.standing import NO_HEADLINE, Entry, Standing, standings_of
 from lmms_tasks.workbench.audit import LabelFiles, audited
 from lmms_tasks.workbench.bridge import Bridges, bridged
@@ -51,9 +52,10 @@ def table(
     """One row a run and one column a task: `{"columns", "rows", "base", "notes", "caption", "label"}`.
 
     A row has `model`, `step`, `source` and, by each column's `key`, its `cells`. A cell has `value`, `ci_low`,
-    `ci_high`, `samples`, `coverage`, `judge`, `truncation_rate`, `notes`, whether it is the `best` of those that are
-    comparable, and its `change` from the base, in the form of `compare`. Where the judge's filter has cost it its
-    value, it has `bound_low` and `bound_high`.
+    `ci_high`, `samples`, `coverage`, `judge`, `truncation_rate`, `notes`, and its `change` from the base, in the form
+    of `compare`. Its `lead` is `clear` if it is better than every comparable cell beyond noise, `tie` if it ties for
+    that, and `not tested` if it has the best figure but no test can be made. `best` says that it leads without a tie.
+    Where the judge's filter has cost a cell its value, it has `bound_low` and `bound_high`.
 
     Args:
         paths: Runs of our tasks and of lmms-eval's, and official files. Each may have a label, as in `LABEL=PATH`.
@@ -87,9 +89,9 @@ def table(
     for column in chosen:
         standing, others = standings[column.task], theirs[column.task]
         places = standing.digits(column.metric) if digits is None else digits
-        best = standing.best(column.metric, places, others)
+        leads = leads_in(results, standing, column.metric, others)
         for entry in (each for each in (*standing.ours, *others) if column.metric in each.figures):
-            cell = _cell(entry, column.metric, standing.notes(entry, beside_published=bool(others)), entry in best)
+            cell = _cell(entry, column.metric, standing.notes(entry, beside_published=bool(others)), leads.get(entry))
             if entry.result and column in compared and entry.model != base_label == standing.usual.label:
                 cell["change"] = results.pair(base_label, entry.model).change(column.task, column.metric).as_row()
             cells.setdefault(_row_of(entry, list(cells)), {})[column.key] = cell
@@ -194,7 +196,7 @@ def _row_of(entry: Entry, rows: Sequence[tuple[str, str]]) -> tuple[str, str]:
     return next(alike, ("published", entry.model))
 
 
-def _cell(entry: Entry, metric: str, notes: Sequence[str], is_best: bool) -> dict[str, Any]:
+def _cell(entry: Entry, metric: str, notes: Sequence[str], lead: str | None) -> dict[str, Any]:
     low, high = entry.interval(metric)
     cell: dict[str, Any] = {"value": entry.value(metric), "ci_low": low, "ci_high": high}
     if result := entry.result:
@@ -202,7 +204,7 @@ def _cell(entry: Entry, metric: str, notes: Sequence[str], is_best: bool) -> dic
         cell["truncation_rate"] = result.truncation_rate
         if result.is_skewed and math.isfinite(sum(bounds := result.bounds(metric))):
             cell["bound_low"], cell["bound_high"] = bounds
-    return cell | {"notes": list(notes), "best": is_best}
+    return cell | {"notes": list(notes), "lead": lead, "best": lead in (CLEAR, NOT_TESTED)}
 
 
 def _remarks(

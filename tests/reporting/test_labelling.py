@@ -29,3 +29,11 @@ def test_a_sample_is_labelled_by_keyboard_reloaded_and_saved(csvqa, csvqa_run, o
     assert [row["label"] for row in read_sheet(labels)] == ["right", "right", "wrong", "right", "right", "right"]
     found = lmms_tasks.audit(run, labels=labels)["csvqa_en"]
     assert (found["accuracy"], round(found["accuracy_audited"], 1)) == (50, 83.3)
+
+
+def test_a_double_click_labels_one_answer(csvqa, csvqa_run, opened, tmp_path):
+    csvqa([csvqa_row(n) for n in range(6)])
+    lmms_tasks.audit(csvqa_run(), sample=6, output=(file := tmp_path / "audit.html"))
+    page = opened(file, shown=SHOWN)
+    page.dblclick("#choices button:has-text('right')")
+    assert (page.inner_text("#place"), page.inner_text("#count")) == ("Answer 2 of 6", "1 labelled")

@@ -249,10 +249,10 @@ def test_a_fall_gets_a_verdict_and_a_withheld_point_a_mark(csvqa, csvqa_run, ope
     for step, right in enumerate((5, 30, 24, 10, None)):
         csvqa_run("policy", lambda n, most=right: most and n < most, to=f"runs/step-{step}")
     page = opened(lmms_tasks.report(tmp_path / "runs", output=tmp_path / "report.html"))
-    falls = [" ".join(text.split()) for text in page.locator("#falls tbody tr").all_inner_texts()]
-    assert "(step-3) against the best, policy (step-1) worse 75.0 → 25.0" in falls[0]
-    assert "(step-3) against the previous, policy (step-2) worse" in falls[1]
-    assert "best and previous, policy (step-1) no clear difference chance could give it" in falls[2]
+    falls = [" ".join(text.split()) for text in page.locator("#falls tbody tr:not(.causes)").all_inner_texts()]
+    assert "(step-2) against the best and previous, policy (step-1) worse 75.0 → 60.0" in falls[0]
+    assert "(step-3) against the best, policy (step-1) worse 75.0 → 25.0" in falls[1]
+    assert "(step-3) against the previous, policy (step-2) worse" in falls[2]
     assert page.locator("#steps .withheld").count() == 1 and page.locator("#steps .plane .range").count() == 4
     expect(page.locator("#steps .note")).to_have_text("40 questions a point, with 95% intervals. Withheld (×): step 4.")
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lmms_tasks.reporting.formulas import find_formulas, to_mathml
+from lmms_tasks.reporting.page import ASSETS
 from lmms_tasks.reporting.prose import MAX_CHARACTERS, prose_html
 from tests.support.fidelity import losses, real_texts
 
@@ -39,23 +40,23 @@ def test_formulas_are_found(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("# Title\n**a** *b*\nc", "<h6>Title</h6>\n<p><strong>a</strong> <em>b</em><br>\nc</p>"),
+        ("# Title\n**a** *b*\nc", "<h6><small># </small>Title</h6><p><strong>a</strong> *b*<br>c</p>"),
         *((text, f"<p>{text}</p>") for text in ("2*3*4 = 24", "(a+b)*(c+d)*2", "x**2 + y**2", "长*宽*高", "2*3*-4")),
         ("**2*3** `a*b` 是**重点**内容", "<p><strong>2*3</strong> <code>a*b</code> 是<strong>重点</strong>内容</p>"),
-        ("1. a\n3. b", "<ol>\n<li>\n<small>1. </small>a</li>\n<li>\n<small>3. </small>b</li>\n</ol>"),
+        ("1. a\n3. b", "<ol><li><small>1. </small>a</li><li><small>3. </small>b</li></ol>"),
         *((text, f"<p>{html.escape(text)}</p>") for text in (">0.5", "a=______, b=______", "__init__", "~~1~~", r"\\")),
         *(
             (text, f"<p>{text}</p>")
             for text in ("$a=___$", "$1~5$", r"$\cancel{5}$", r"$x\not\le 5$", r"$\phantom{1}$")
         ),
         ("|a|b|\n|-|-|\n|1|2|3|", None),
-        ("`$x$`\n```py\n$a<b$\n```", "<p><code>$x$</code></p>\n<small>py </small><pre><code>$a&lt;b$\n</code></pre>"),
+        ("`$x$`\n```py\n$a<b$\n```", "<p><code>$x$</code></p><small>py </small><pre><code>$a&lt;b$\n</code></pre>"),
         (
             "$a*b*c$",
             '<p><math display="inline"><mrow><mi>a</mi><mo>*</mo><mi>b</mi><mo>*</mo><mi>c</mi></mrow></math></p>',
         ),
         ("$x^$", "<p>$x^$</p>"),
-        ("a\n$$b$$\nc", '<p>a<math display="block"><mrow><mi>b</mi></mrow></math>\nc</p>'),
+        ("a\n$$b$$\nc", '<p>a<math display="block"><mrow><mi>b</mi></mrow></math>c</p>'),
     ],
 )
 def test_markdown(text, expected):
@@ -67,6 +68,28 @@ def test_markdown(text, expected):
 )
 def test_a_formula_keeps_its_characters(text, drawn):
     assert re.sub("<[^>]*>", "", prose_html(text)) == drawn
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "z* is the conjugate of z, and w* that of w",
+        "def f(*args, **kwargs):\n    # Twice as many\n    return g(*args) * 2\n\n\tpass",
+        "# of eggs = 12 #",
+        "  12\n* 34\n 408",
+        "*\n**\n***\n*****",
+        "a   b    c\n1   22   333",
+        "长**2+宽**2 and x**(n-1) + y**(n-1)",
+        "#include <math.h>\n    #define  N 3",
+    ],
+)
+def test_a_browser_shows_every_star_hash_and_run_of_spaces(text, browser):
+    page, markup = browser.new_page(), prose_html(text) or f'<pre class="plain">{html.escape(text)}</pre>'
+    page.set_content(f'<style>{(ASSETS / "report.css").read_text()}</style><div class="prose">{markup}</div>')
+    shown = page.inner_text(".prose")
+    page.close()
+    assert [shown.count(mark) for mark in "*#"] == [text.count(mark) for mark in "*#"]
+    assert re.findall(r" {2,}\S", shown) == re.findall(r" {2,}\S", text.expandtabs(4))
 
 
 def test_a_bar_in_a_formula_does_not_split_a_cell():

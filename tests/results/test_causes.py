@@ -30,7 +30,7 @@ PLANTED = {
     "missed_options": (8, r"\boxed{A}"),
     "extra_options": (2, r"\boxed{ABC}"),
     "wrong_option": (1, r"\boxed{AD}"),
-    "no_answer": (1, "I do not know."),
+    "no_answer": (1, r"Final answer: \boxed{}"),
     "wrong_answer": (1, r"\boxed{17}"),
 }
 

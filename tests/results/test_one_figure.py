@@ -100,7 +100,7 @@ def test_every_command_gives_the_live_figure(seed, lmms_eval, csvqa, stock_task,
 
     scorings = lmms_tasks.score(later.folder), lmms_tasks.score(live.folder, output=tmp_path / "again")
     table = lmms_tasks.table(f"live={live.folder}", f"later={later.folder}")
-    ranked = {row["task"]: row["accuracy"] for row in lmms_tasks.leaderboard(live.folder)}
+    ranked = {row["task"]: row["accuracy"] for row in lmms_tasks.leaderboard(live.folder) if "accuracy" in row}
     compared = lmms_tasks.compare(live.folder, later.folder)
     page = lmms_tasks.report(live.folder, output=tmp_path / "report.html").read_text()
     assert {column["task"] for column in table["columns"]} == figures.keys() >= {"mine", "csvqa_zh"}

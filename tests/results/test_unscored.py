@@ -12,10 +12,11 @@ import pytest
 
 from judges import Reason, Unscored
 from lmms_tasks.core.records import FAULT, Grade, Record, Run, Sample
-from lmms_tasks.results.comparison import BETTER, LEVEL, WORSE, Comparison
+from lmms_tasks.results.collection import Results
+from lmms_tasks.results.comparison import BETTER, LEVEL, WORSE
 from lmms_tasks.results.figures import result_of
 from lmms_tasks.results.finding import write_log
-from lmms_tasks.results.pairs import RunPair
+from lmms_tasks.results.leaders import CLEAR, leads_in
 from lmms_tasks.results.standing import Standing
 from lmms_tasks.tasks.wildvision.utils import grade_of
 from tests.support import safety
@@ -46,18 +47,23 @@ def run_of(task, model, grades):
 def claims_about(runs):
     """All that the commands would say of some checkpoints, as they all take it from `results/`."""
     results = list(map(result_of, runs))
-    standing, base = Standing(results), results[0]
+    standing, base, everything = Standing(results), results[0], Results(results, [])
     changes = {}
     for first, second in itertools.combinations(results, 2):
-        pair = RunPair({"task": Comparison(first, second)})
-        changes |= {(first.label, second.label, ""): pair.comparisons["task"].overall}
-        changes |= {(first.label, second.label, group): change for group, change in pair.groups["task"].items()}
+        pair = everything.pair(first.label, second.label)
+        changes |= {(first.label, second.label, ""): pair.comparisons[base.table].overall}
+        changes |= {(first.label, second.label, group): change for group, change in pair.groups[base.table].items()}
     metrics = [name for name in base.figures if name != "coverage"]
     return {
         "changes": changes,
         "verdicts": {key: each.verdict for key, each in changes.items() if each.verdict in (BETTER, WORSE)},
         "places": {entry.model: place for place, entry in standing.ranking() if place},
-        "bold": {(name, each.model) for name in metrics for each in standing.best(name, standing.digits(name))},
+        "bold": {
+            (name, each.model)
+            for name in metrics
+            for each, lead in leads_in(everything, standing, name).items()
+            if lead == CLEAR
+        },
         "merits": {each.label: round(-each.value if each.lower_is_better else each.value, 9) for each in results},
     }
 
@@ -107,7 +113,7 @@ def test_no_grades_for_the_unscored_contradict_a_verdict_a_rank_or_bold_type(tas
                 assert (key in truth["verdicts"]) == is_clear
             merits = truth["merits"]
             assert truth["places"] == {name: 1 + sum(m > merits[name] for m in merits.values()) for name in merits}
-    assert min(seen.values()) > 0
+    assert seen["verdicts"] and seen["places"] and (seen["bold"] or trials < 8)
 
 
 def save(folder, grades, task="csvqa_en", bad=()):
@@ -144,7 +150,7 @@ def test_gaps_cost_a_verdict_and_say_how_to_finish_but_bad_rows_cost_none(cli):
     for name, count in (("d", 20), ("e", 28), ("f", 27)):
         save(name, rights(count), bad=range(56, 60))
     assert cli.json("compare", "d", "e")["csvqa_en"]["verdict"] == BETTER
-    assert "**50.0**" in cli("table", "e", "f", "--format", "markdown").stdout
+    assert "**50.0**" in cli("table", "d", "e", "--format", "markdown").stdout
 
 
 def test_a_filter_or_a_token_limit_flatters_no_run(lmms_eval, cli, serve, serve_judge, monkeypatch, tmp_path):

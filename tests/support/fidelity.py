@@ -24,7 +24,7 @@ SHOWN = """texts => texts.map(text => {
 def significant(text):
     """A command of LaTeX counts as the sign that it draws, if that compares."""
     text = unicodedata.normalize("NFKC", COMMAND.sub(lambda command: SIGNS.get(command[1], ""), text))
-    return Counter(re.findall(r"[^\W_]|[<>=≤≥≠⩽⩾≈%]", text))
+    return Counter(re.findall(r"[^\W_]|[<>=≤≥≠⩽⩾≈%#*]", text.replace("∗", "*").replace("**", "")))
 
 
 def real_texts(data):
@@ -36,7 +36,7 @@ def real_texts(data):
 
 
 def losses(texts, browser):
-    """For each text that is formatted, the digits, letters and comparison signs that the page does not show."""
+    """For each text that is formatted, the characters with a meaning that the page does not show."""
     formatted = {text: markup for text in texts if (markup := prose_html(text)) is not None}
     page = browser.new_page()
     page.set_content(f'<style>{(ASSETS / "report.css").read_text()}</style><body><div class="prose"></div>')

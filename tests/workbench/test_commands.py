@@ -170,4 +170,4 @@ def test_a_run_keeps_its_judge_and_only_that_judge_finishes_it(cli, wildvision, 
     assert "kind and kind (no images)" in cli.json("compare", "a", "blind")[TASK]["warnings"][0]
     ranked = cli("leaderboard", "a", "blind")
     assert ranked.stderr.count("judges differ") == ranked.stdout.count(" judge") == 1
-    assert "would go into one file" in cli("export", "a", "blind", "--output", "official", fails=True).stderr
+    assert "would go into one file" in cli("export", "x/y=a", "x_y=blind", "--output", "official", fails=True).stderr

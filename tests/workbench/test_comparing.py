@@ -28,7 +28,7 @@ def test_compare_pairs_samples_lists_flips_and_warns(cli, csvqa, serve_judge, tm
     }
     assert [round(group["difference"]) for group in result["breakdowns"][:2]] == [-10, 80]
     assert "subject: Physics" in cli("compare", "a", "b", "--breakdowns").stdout
-    assert len(cli("compare", "a", "b").stdout.splitlines()) == 3
+    assert "+35.0, from fewer failures: 35.0 wrong option." in cli("compare", "a", "b").stdout
 
     csvqa([{**rows[0], "answer": "D"}, *rows[1:19]])
     (tmp_path / "prompts").mkdir()

@@ -51,10 +51,14 @@ def test_one_table_holds_several_papers_with_chosen_rows(runs, cli):
 
 
 def test_only_what_is_comparable_is_bold(runs, cli):
-    alone = best(cli.json("table", runs, "--paper", "wildvision", "--published", "none"))
-    assert alone[f"{TASK}:wv_score"] == "policy (step-4)"
-    beside = best(cli.json("table", runs, "--paper", "wildvision"))
-    assert beside[f"{TASK}:wv_score"] == "gpt-4o" and not {f"{TASK}:avg_tokens", f"{TASK}:tie"} & beside.keys()
+    def leads(*options):
+        rows = cli.json("table", runs, "--paper", "wildvision", *options)["rows"]
+        return {(row["model"], key): cell["lead"] for row in rows for key, cell in row["cells"].items() if cell["lead"]}
+
+    assert leads("--published", "none")["policy (step-4)", f"{TASK}:wv_score"] == "tie"
+    beside = leads()
+    assert beside["gpt-4o", f"{TASK}:wv_score"] == "clear"
+    assert not {f"{TASK}:avg_tokens", f"{TASK}:tie"} & {key for _, key in beside}
 
     for name, right, judge in (("a", 10, "gpt-4o"), ("b", 20, "gpt-4o"), ("kind", 40, "other")):
         save_graded(runs.with_name("judged") / name, right, model=name, judge=judge)

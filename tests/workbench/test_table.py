@@ -41,7 +41,7 @@ def test_checkpoints_under_one_name_make_one_table(runs, cli):
     assert "**75.0**" in cli("table", runs, "--format", "markdown").stdout
     last = list(csv.DictReader(io.StringIO(cli("table", runs, "--format", "csv").stdout)))[-1]
     assert (last["step"], last[KEY], last[f"{KEY} judge"]) == ("2000", "75.0", "gpt-4o")
-    assert "quiz: left out" in cli("leaderboard", runs).stderr
+    assert "quiz" in cli("leaderboard", runs).stdout
 
 
 def test_columns_and_digits_are_chosen(runs, cli):

@@ -30,7 +30,8 @@ async function start() {
     const buttons = choices[answers[place].task].map(([label, meaning], number) => {
       const button = element("button", "", element("kbd", "", KEYS[number] ?? ""), element("b", "", words(label)), element("small", "", meaning));
       button.setAttribute("aria-pressed", label === labels[place]);
-      button.addEventListener("click", () => choose(label));
+      // The second click of a double click would label the next answer, unseen.
+      button.addEventListener("click", ({ detail: clicks }) => clicks < 2 && choose(label));
       return button;
     });
     byId("choices").replaceChildren(...buttons);

@@ -95,8 +95,7 @@ def check_files(targets, ladders, steps):
         overall, _ = report(form, climbs)
         rights = [each["right"][0] for each in climbs]
         print(f"    {rights.count(1)} of {len(rights)} right parts get 1, and the least is {min(rights):.2f}")
-        limit = 95 if form == "coarsest STL" else 98  # Some of those meshes have squares for holes.
-        targets.at_least(f"Neighbouring steps in order, {form}", overall, limit, "%")
+        targets.at_least(f"Neighbouring steps in order, {form}", overall, 98, "%")
 
 
 def main():

@@ -2,7 +2,7 @@
 
 import io
 import itertools
-import math
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,16 +14,9 @@ from judges import SetupError
 
 MAX_LINE_BYTES = 256_000_000
 SAMPLE_LINES = 8
-SAMPLE_WORDS = 200
 
 _ARCHIVE_MARKS = {b"PK\x03\x04": "a workbook or a zip archive", b"\x1f\x8b\x08": "compressed with gzip"}
-_NARROW = ["utf_8", "gb18030"]
-_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_WHOLE_CHARACTERS = re.compile(rb".{0,4095}\Z|(?:.{4})*(?<=[\0-/])|", re.DOTALL)
-"""The start of a file, up to a place that is between two characters in each of those encodings."""
-_FOREIGN_WORD = re.compile(rb"[\x80-\xff](?:\d?[\x80-\xff])+[ -~]?")
-_CHAOS_OF_ZEROS = 3
-"""The detector's measure of text that is half zeros, as UTF-16 read as UTF-8 is, lies above this."""
+_TWO_INVALID_CHARACTERS = re.compile("\ufffd.?\ufffd")
 
 
 def read_text(path: Path) -> str:
@@ -35,7 +28,7 @@ def read_lines(path: Path) -> Iterator[str]:
     number = 0
     try:
         with path.open("rb", buffering=1 << 20) as file:
-            _refuse_an_archive(path, start := file.read(4096))
+            _refuse_an_archive(path, start := file.read(4))
             text = io.TextIOWrapper(file, _encoding(start, file))
             text.seek(0)
             for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), 1):
@@ -60,24 +53,21 @@ def _refuse_an_archive(path: Path, start: bytes) -> None:
 
 
 def _encoding(start: bytes, file: BinaryIO) -> str:
-    """Of the encodings that the detector finds possible, UTF-8 goes first. With none, UTF-8 names the faulty line.
+    """Windows-1252 is offered only so that it is not taken for GB18030. It is read as UTF-8, which names its line."""
+    if (marked := json.detect_encoding(start)) != "utf-8":  # A BOM, or the zeros of UTF-16.
+        return marked
+    found = charset_normalizer.from_bytes(_sample(file), threshold=1, cp_isolation=["gb18030", "cp1252"]).best()
+    return "gb18030" if found and found.encoding == "gb18030" else "utf-8"
 
-    Nearly any bytes pass as UTF-16, so that is offered only for a file with zeros. Elsewhere odd text rules nothing
-    out, or a model's gibberish in UTF-8 would be taken for Chinese.
+
+def _sample(file: BinaryIO) -> bytes:
+    """The first lines that are not ASCII, without long runs of it such as base64. Empty if they may well be UTF-8.
+
+    The detector would take short UTF-8, UTF-8 that was cut within a character, or a lone accent for Chinese.
     """
-    if b"\0" in start:
-        sample, offered, chaos = _WHOLE_CHARACTERS.findall(start)[0], _NARROW + _WIDE, float(_CHAOS_OF_ZEROS)
-    else:
-        sample, offered, chaos = _foreign_words(file), _NARROW, math.inf
-    found = charset_normalizer.from_bytes(sample, threshold=chaos, cp_isolation=offered, preemptive_behaviour=False)
-    return min((match.encoding for match in found), key=lambda name: name != "utf_8", default="utf_8")
-
-
-def _foreign_words(file: BinaryIO) -> bytes:
-    """The first that a file has. Images in base64 say nothing about the encoding, and a lone byte misleads."""
     file.seek(0)
     lines = iter(lambda: file.readline(MAX_LINE_BYTES), b"")
     allowed = itertools.takewhile(lambda line: len(line) < MAX_LINE_BYTES, lines)
     telling = itertools.islice(itertools.filterfalse(bytes.isascii, allowed), SAMPLE_LINES)
-    words = (word[0] for line in telling for word in _FOREIGN_WORD.finditer(line))
-    return b" ".join(itertools.islice(words, SAMPLE_WORDS))
+    sample = re.sub(rb"([ -~]{40})[ -~]+", rb"\1", b"".join(telling))
+    return sample if _TWO_INVALID_CHARACTERS.search(sample.decode(errors="replace")) else b""

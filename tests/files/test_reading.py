@@ -91,6 +91,8 @@ def test_every_form_in_every_encoding(tmp_path, form):
         ("id\tquestion\n1\tréseau\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("id\tquestion\n1\tIt’s\n".encode("cp1252"), "line 2: this is not UTF-8"),
         ("id\tquestion\n1\tcafé\n".encode() + b"2\tcaf\xe9s\n", "line 3: this is not UTF-8"),
+        ("id\tquestion\n1\tGröße\n".encode("cp1252"), "line 2: this is not UTF-8"),
+        ("id\tquestion\n1\tGröße\n2\t“x”".encode()[:-1], "line 3: the file ends within a character"),
         (b"PK\x03\x04...", "a workbook"),
         (b"PAR1 and no more", "not a whole Parquet file"),
         ("\n", "is empty"),

@@ -7,7 +7,7 @@ from judges.parsing.errors import is_policy_block
 
 NOT_IN_THE_FILE = "the file has no response to it"
 
-_NO_VALUE = re.compile(r"nan|none|null|<na>|#n/a|#name\?|#value!|#ref!|\[\]|\[none\]", re.IGNORECASE)
+_NO_VALUE = re.compile(r"nan|none|null|<na>|#?n/a|#name\?|#value!|#ref!|\[\]|\[none\]", re.IGNORECASE)
 _SURE_STARTS = ("$ERROR$", "Failed to obtain answer via API", "Traceback (most recent call last)")
 _ERROR_STARTS = (
     r"(?:api|request|response|inference|generation|model|server)?[ _]?(?:call )?(?:error|failed|failure|timeout)",

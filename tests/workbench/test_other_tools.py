@@ -76,6 +76,10 @@ def rows(*responses, **columns):
     ]
 
 
+def anthropic_message(text):
+    return {"role": "assistant", "content": [{"type": "text", "text": text}], "stop_reason": "end_turn"}
+
+
 def batch_line(name, status=200, body=None, error=None):
     response = status and {"status_code": status, "body": body}
     return {"id": f"batch_req_{name}", "custom_id": name, "response": response, "error": error}
@@ -93,6 +97,19 @@ def batch_line(name, status=200, body=None, error=None):
         (["id,response\n" + "".join(f"{n},{[f'Thus:{chr(10)}{t}']}\n" for n, t in BOXED.items()), "a.csv"], [1, 1, 1]),
         ([[*rows("$ERROR$", "", ""), *rows(*BOXED.values())]], [1, 1, 1]),
         ([BOXED, "a.json"], [1, 1, 1]),
+        ([rows("Error: reset", None, "N/A", finish_reason=["exception", "failed", None])], [FAILED] * 3),
+        ([rows(*BOXED.values(), parsed_pred="DDD", generated_at=["2025-01-01T10:00"] * 3)], [1, 1, 1]),
+        ([rows(*BOXED.values(), instruction=["Box your answer."] * 3)], [1, 1, 1]),
+        ([rows(*[str({"role": "assistant", "content": f"So:\n{text}"}) for text in BOXED.values()])], [1, 1, 1]),
+        ([[{"question_id": n, "text": text, "answer_id": "x7"} for n, text in BOXED.items()]], [1, 1, 1]),
+        (
+            [[
+                {"custom_id": "Sample_1", "result": {"type": "succeeded", "message": anthropic_message(r"\boxed{B}")}},
+                {"custom_id": "Sample_2", "result": {"type": "errored", "error": {"type": "error"}}},
+                {"custom_id": "Sample_3", "result": {"type": "expired"}},
+            ]],
+            [1, FAILED, FAILED],
+        ),
         ([pandas.DataFrame(rows(*BOXED.values())).to_json(), "a.json"], [1, 1, 1]),
         ([[{"question_id": n, "choices": [{"index": 0, "turns": [text]}]} for n, text in BOXED.items()]], [1, 1, 1]),
         (
@@ -110,7 +127,8 @@ def test_each_row_is_graded_as_in_a_live_run(outcomes, file, expected):
 
 
 @pytest.mark.parametrize(
-    ("key_column", "reply_column"), [("output", "predict"), ("pred", "model_outputs"), ("output", "sprout_7b")]
+    ("key_column", "reply_column"),
+    [("output", "predict"), ("pred", "model_outputs"), ("output", "sprout_7b"), ("pred", "answer")],
 )
 def test_keys_and_extracted_letters_are_not_taken_for_responses(outcomes, key_column, reply_column):
     keys = zip(BOXED, ("B", "AC", "bean"), (r"\boxed{D}", r"\boxed{B}", r"\boxed{bean}"), strict=True)
@@ -118,6 +136,12 @@ def test_keys_and_extracted_letters_are_not_taken_for_responses(outcomes, key_co
     with pytest.raises(SetupError, match=f"both {key_column} and {reply_column} may be the response"):
         outcomes(table)
     assert outcomes(table, response_column=reply_column) == [0, 0, 1]
+
+
+def test_worked_solutions_are_not_taken_for_responses(outcomes):
+    table = [{"id": name, "output": f"So it is {key}.", "sprout_7b": r"\boxed{D}"} for name, key in BOXED.items()]
+    with pytest.raises(SetupError, match="both output and sprout_7b may be the response"):
+        outcomes(table)
 
 
 def test_a_training_set_without_predictions_is_not_scored(csvqa):
@@ -160,6 +184,7 @@ SHUFFLED = [HERBS[n] for n in (3, 0, 5, 1, 4, 2)]
 SHAPES = {
     "LLaMA-Factory": [{"prompt": f"user\n{asking(h)}\nassistant\n", "predict": sowing(h)} for h in SHUFFLED],
     "numbered anew": [{"id": n, "question": asking(h), "response": sowing(h)} for n, h in enumerate(SHUFFLED)],
+    "lm-eval": [{"doc_id": n, "doc": {"goal": asking(h)}, "resps": [[sowing(h)]]} for n, h in enumerate(SHUFFLED)],
     "one example": [{"input": f"{asking('dill')} Thinly. {asking(h)}", "output": sowing(h)} for h in SHUFFLED],
     "OpenCompass": {
         n: {"origin_prompt": [{"role": "HUMAN", "prompt": asking(h)}], "prediction": sowing(h), "gold": ""}

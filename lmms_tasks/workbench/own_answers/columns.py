@@ -16,14 +16,16 @@ RESPONSES = (
 )
 CONVERSATIONS = ("messages", "conversations")
 
+# These three are searched for in the names of a table's other columns.
 _MAY_BE_A_RESPONSE = re.compile(r"respon|output|pred|generat|completion|reply|(^|_)raw($|_)")
 _ABOUT_A_RESPONSE = re.compile(
-    r"(^|_)(ids?|index|tokens?|len|length|time|cost|score|count|path|file|kwargs|config|hash|judge|format|type)($|_)"
+    r"(^|_)(ids?|index|tokens?|len|length|time|timestamp|at|cost|score|count|path|file|dir|kwargs|config|hash|judge|"
+    r"format|type|status|log|generator|reasoning_content)($|_)"
 )
 _OF_THE_QUESTION = re.compile(
-    r"question|prompt|instruction|input|query|goal|problem|image|hint|caption|explanation|solution|option|subject|"
+    r"question|prompt|instruction|input|query|goal|problem|image|hint|caption|explanation|option|subject|"
     r"category|difficulty|source|split|dataset|task|model$|name|reason$|error|^(\w\w_)?[a-h]$|"
-    r"^(answer|labels?|gold|gt|target|key|reference|ground_truth|uid|idx|hit|correct|unnamed.*)$"
+    r"^(labels?|gold|gt|target|key|reference|ground_truth|uid|idx|hit|correct|unnamed.*)$"
 )
 _ALSO_OF_TRAINING_SETS = ("output", "completion", *CONVERSATIONS)
 _LONGEST_EXTRACT = 30
@@ -49,38 +51,49 @@ def response_column(rows: Sequence[Row], named: str | None) -> str:
         if not columns_named(rows, [named]):
             raise no_such_column(rows, [named], "--response-column")
         return named
-    usual = columns_named(rows, [*RESPONSES, *(f"{name}s" for name in RESPONSES)]) or _with_the_models_turns(rows)
+    usual = columns_named(rows, [*RESPONSES, *(f"{name}s" for name in RESPONSES)]) or _known_by_layout(rows)
     if not usual:
         raise no_such_column(rows, RESPONSES, "--response-column")
-    chosen = usual[0]
-    alike = [name for name in _text_columns(rows) if _MAY_BE_A_RESPONSE.search(column_key(name))]
-    for other in dict.fromkeys([*usual[1:], *alike]):
-        if other != chosen and _texts(replies_in(rows, other)) != _texts(replies_in(rows, chosen)):
+    chosen, *others = usual
+    texts = _texts(replies_in(rows, chosen))
+    # Short cells beside whole replies were extracted from them, unless those replies may be a training set's.
+    outweighs_extracts = _are_whole(texts) and column_key(chosen) not in _ALSO_OF_TRAINING_SETS
+    for name, theirs in _text_columns(rows).items():
+        if _MAY_BE_A_RESPONSE.search(column_key(name)) and (_are_whole(theirs) or not outweighs_extracts):
+            others.append(name)
+    for other in dict.fromkeys(others):
+        if other != chosen and _texts(replies_in(rows, other)) != texts:
             raise _in_doubt(rows, chosen, other)
     return chosen
 
 
 def require_no_rival(answers: Sequence[tuple[Row, Reply, Sample]], column: str) -> None:
     """Stop if `column` holds the keys, or letters that a script has extracted, and another may hold the responses."""
-    rows, texts = [row for row, _, _ in answers], [reply.text.strip() for _, reply, _ in answers]
-    are_keys = texts == [sample.target.strip() for _, _, sample in answers]
-    are_extracts = all(len(text) <= _LONGEST_EXTRACT and "\\boxed" not in text for text in texts)
-    for other in _text_columns(rows):
+    rows, texts = [row for row, _, _ in answers], _texts([reply for _, reply, _ in answers])
+    keys = [sample.target.strip() for _, _, sample in answers]
+    may_be_for_training = column_key(column) in _ALSO_OF_TRAINING_SETS
+    gives_the_keys = texts == keys or (may_be_for_training and all(map(_ends_with_key, texts, keys)))
+    are_extracts = not any(map(_is_whole, texts))
+    for other, theirs in _text_columns(rows).items():
         if column_key(other) == column_key(column) or _OF_THE_QUESTION.search(column_key(other)):
             continue
-        theirs = [str(row.get(other) or "").strip() for row in rows]
-        is_whole = sum(len(text) > _LONGEST_EXTRACT or "\\boxed" in text for text in theirs) > len(rows) / 2
-        if theirs != texts and (are_keys or (are_extracts and is_whole)):
+        if theirs in (texts, keys):
+            continue
+        if (gives_the_keys and len(set(theirs)) > 1) or ((gives_the_keys or are_extracts) and _are_whole(theirs)):
             raise _in_doubt(rows, column, other)
-    if are_keys and len(rows) >= _TOO_MANY_FOR_LUCK and column_key(column) in _ALSO_OF_TRAINING_SETS:
+    if texts == keys and len(rows) >= _TOO_MANY_FOR_LUCK and may_be_for_training:
         raise SetupError(
             f"{rows[0].file}: every {column} is the key itself, as in a training set. Name the file with the model's "
             f"predictions. If these are the model's own, give --response-column {column}."
         )
 
 
-def _with_the_models_turns(rows: Sequence[Row]) -> list[str]:
-    """A conversation that ends with the model's turn, as ms-swift samples it, or FastChat's `choices`."""
+def _known_by_layout(rows: Sequence[Row]) -> list[str]:
+    """Columns whose names say too little, in the layouts of LLaVA, Anthropic's batches, ms-swift and FastChat."""
+    if all("answer_id" in row and "text" in row for row in rows):
+        return ["text"]
+    if all("custom_id" in row and isinstance(row.get("result"), dict) for row in rows):
+        return ["result"]
 
     def holds_a_reply(cell: object) -> bool:
         last = cell[-1] if isinstance(cell, list) and cell else None
@@ -90,10 +103,32 @@ def _with_the_models_turns(rows: Sequence[Row]) -> list[str]:
     return [name for name in named if all(map(holds_a_reply, cells_of(rows, name)))]
 
 
-def _text_columns(rows: Sequence[Row]) -> list[str]:
-    """Those with words in them, but for ids, counts and settings."""
-    names = (name for row in rows for name, cell in row.items() if isinstance(cell, str) and _has_a_word(cell))
-    return [name for name in dict.fromkeys(names) if not _ABOUT_A_RESPONSE.search(column_key(name))]
+def _text_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """The texts of each column that has words in it, but for ids, counts and settings."""
+    names = dict.fromkeys(name for row in rows for name in row if not _ABOUT_A_RESPONSE.search(column_key(name)))
+    columns = {name: [_text_of(row.get(name)) for row in rows] for name in names}
+    return {name: texts for name, texts in columns.items() if any(map(_has_a_word, texts))}
+
+
+def _text_of(cell: object) -> str:
+    """Empty, unless the cell is a text or a list of one."""
+    if isinstance(cell, list) and len(cell) == 1:
+        return _text_of(cell[0])
+    return cell.strip() if isinstance(cell, str) else ""
+
+
+def _is_whole(text: str) -> bool:
+    """Whether it looks like a reply, and not like an answer that was extracted from one."""
+    return len(text) > _LONGEST_EXTRACT or "\\boxed" in text
+
+
+def _are_whole(texts: Sequence[str]) -> bool:
+    return sum(map(_is_whole, texts)) > len(texts) / 2
+
+
+def _ends_with_key(text: str, key: str) -> bool:
+    """As a worked solution does, perhaps in a box or a tag."""
+    return bool(key and re.search(rf"(?<![A-Za-z0-9]){re.escape(key)}\W*(?:</\w+>)?\Z", text))
 
 
 def _has_a_word(cell: str) -> bool:

@@ -19,7 +19,7 @@ ROW_NUMBERS = ("index", "doc_id", KEY)
 IDS = ("id", "question_id", "sample_id", "custom_id", "uid", "idx", *ROW_NUMBERS)
 QUESTIONS = (
     *("question", "instruction", "prompt", "goal", "query", "problem", "input", "origin_prompt"),
-    *("en_question", "zh_question", *CONVERSATIONS),
+    *("en_question", "zh_question", "doc", *CONVERSATIONS),
 )
 _SHORTEST_EXCERPT = 20
 
@@ -56,10 +56,11 @@ class Join:
             if not self._samples.keys().isdisjoint(ids := _as_ids(column, values, self._samples))
             and not (column == KEY and values[0].isdecimal())  # An object's numbered keys only count its entries.
         }
+        can_check_places = sum(map(bool, self._texts)) > len(self._rows) / 2
         by_place = {
             f"{column}, as row numbers from {first}": ids
             for column, values in cells.items()
-            if any(self._texts) or self._is_named or column_key(column) in ROW_NUMBERS
+            if can_check_places or self._is_named or (column_key(column) in ROW_NUMBERS and not any(self._texts))
             for first, ids in _as_row_numbers(values, list(self._samples))
         }
         if any(self._texts):
@@ -132,7 +133,7 @@ class Join:
         return found
 
     def _unless_contradicted(self, ids: list[str], found: Sequence[Sequence[str]]) -> list[str]:
-        """A text that fits no question may have been mangled, or cut."""
+        """Stop at a row with another sample's question. A few that fit no question may have been mangled, or cut."""
         columns = " and ".join(self._asked)
         for row, name, own in zip(self._rows, ids, found, strict=True):
             if own and name not in own and name in self._questions:
@@ -140,7 +141,8 @@ class Join:
                     f"its id is {name}, but its question is that of {own[0]}. To go by the questions, remove the ids. "
                     f"To go by the ids, remove the column {columns}"
                 )
-        if not self._is_named and sum(map(self._fits, self._texts, ids)) < len(ids) / 2:
+        is_one_instruction = len(ids) > 1 and len(set(self._texts)) == 1
+        if not (self._is_named or is_one_instruction) and sum(map(self._fits, self._texts, ids)) < len(ids) / 2:
             raise SetupError(
                 f"{self._file}: most rows have another {columns} than the sample with their id. Check --task and the "
                 "data. If the ids are right, name their column with --id-column."
@@ -188,14 +190,14 @@ def _has_options(text: str, sample: Sample) -> bool:
 
 
 def _texts_in(cell: Any) -> Iterator[str]:
-    """Of a text, or of messages. The model's own are left out."""
+    """Of a text, of messages, or of the `doc` in a harness's log. The model's own messages are left out."""
     if isinstance(cell, str):
         yield cell
     elif isinstance(cell, list):
         for each in cell:
             yield from _texts_in(each)
     elif isinstance(cell, dict) and not is_of_the_model(cell):
-        yield from _texts_in([cell.get(key) for key in ("content", "text", "prompt", "value")])
+        yield from _texts_in([cell.get(key) for key in ("content", "text", "value", *QUESTIONS)])
 
 
 def _plain(text: str) -> str:

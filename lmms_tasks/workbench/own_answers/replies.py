@@ -19,7 +19,9 @@ _ENDINGS = ("finish_reason", "stop_reason", "done_reason", "finishReason")
 # The way from a batch's line, or a completion of OpenAI, Anthropic, vLLM, FastChat or Inspect, to its text.
 _TOWARDS_THE_TEXT = ("body", "choices", "outputs", "message", "turns", "content", "text", "value", "generated_text")
 _OF_THE_MODEL = ("assistant", "gpt", "bot", "model")
-_PRINTED_LIST = re.compile(r"""\[\s*["'\[{].*\]""", re.DOTALL)
+_PRINTED_LIST_OR_MESSAGE = re.compile(r"""\[\s*["'\[{].*\]|\{(?=.*["']role["']: ?["']assistant).*\}""", re.DOTALL)
+_USUAL_ENDING = re.compile(r"stop|end|eos|complete|tool|function", re.IGNORECASE)
+_FAILED_IN_A_BATCH = ("errored", "expired", "canceled")  # Anthropic's types of result.
 
 
 @dataclass(frozen=True)
@@ -34,20 +36,21 @@ def replies_in(rows: Sequence[Row], column: str) -> list[Reply]:
 
 
 def cells_of(rows: Sequence[Row], column: str) -> list[Any]:
-    """A column's values. Where all its texts are printed lists, as a CSV file has them, they are lists again."""
+    """A column's values. Where most are lists or messages that were printed, as in a CSV file, they are parsed."""
     cells = [row.get(column) for row in rows]
-    texts = {cell for cell in cells if isinstance(cell, str) and cell.strip() and not failure_written_as(cell)}
-    if not all(_PRINTED_LIST.fullmatch(text) for text in texts):
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip() and not failure_written_as(cell)]
+    printed = list(filter(_PRINTED_LIST_OR_MESSAGE.fullmatch, texts))
+    if len(printed) <= len(texts) / 2:
         return cells
-    lists = {text: _as_a_list(text) for text in texts}
-    return [lists.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
+    values = {text: _parsed(text) for text in printed}
+    return [values.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def is_of_the_model(message: object) -> bool:
     return isinstance(message, dict) and str(message.get("role") or message.get("from")).lower() in _OF_THE_MODEL
 
 
-def _as_a_list(text: str) -> object:
+def _parsed(text: str) -> object:
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(text)
@@ -61,12 +64,14 @@ def _reply(row: Row, column: str, cell: Any) -> Reply:
     if row.file.suffix not in (".json", ".jsonl", ".parquet") and _fills_a_cell(text):
         return Reply(failure=no_response(f"a spreadsheet cut it at {MAX_EXCEL_CHARACTERS:,} characters"))
     if ending is not None:
-        # It shows that the model replied, so a blank text, or the word None, is its answer.
-        return _ended(text, str(ending), said.get("refusal"))
+        reply = _ended(text, str(ending), said.get("refusal"))
+        # An ending that is known shows that the model replied, so a blank text, or the word None, is its answer.
+        if reply.failure or reply.cut_off or _USUAL_ENDING.search(str(ending)):
+            return reply
     if failure := failure_written_as(text):
         return Reply(failure=failure)
     if text.strip():
-        return Reply(text)
+        return Reply(text, cut_off=None if ending is None else False)
     has_an_error = not is_no_value(str(said["error"]))
     return Reply(failure=failed_call(str(said["error"])) if has_an_error else no_response("it is empty"))
 
@@ -77,7 +82,7 @@ def _text_in(value: Any, said: dict[str, Any], row: Row, column: str) -> str:
         said |= {name: value[name] for name in (*_ENDINGS, "error", "refusal") if value.get(name)}
         if key := next((key for key in _TOWARDS_THE_TEXT if key in value), None):
             return _text_in(value[key], said, row, column)
-        if value.get("error") or "status_code" in value:
+        if value.get("error") or "status_code" in value or value.get("type") in _FAILED_IN_A_BATCH:
             return ""
     elif isinstance(value, list):
         if len(value) > 1 and is_of_the_model(value[-1]) and not is_of_the_model(value[0]):  # A conversation.

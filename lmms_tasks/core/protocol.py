@@ -11,6 +11,7 @@ Beside the run's `judge` and `prompts` it has these keys:
 - `official`: the value of `LMMS_TASKS_OFFICIAL` that it ran or was last scored under.
 - `official_prompts`, and `wording`, which is `official` if that holds for all that have an official counterpart.
 - `samples`: a fingerprint of the questions and their references; `data_size`: their number before any `--limit`.
+- `sample`: how many of them `LMMS_TASKS_SAMPLE` drew. A run that drew all, or none, lacks the key.
 - `sources`: who made what goes with the questions, such as the `captioner`.
 - `generation`, `repeats`, and `metrics`, the names in the YAML's `metric_list`.
 - `system_instruction`, and `reused`: the number of replies that an earlier run had stored.

@@ -18,8 +18,9 @@ def departures(run: Run, task: Task) -> list[str]:
     if not run.records and "departures" in run.protocol.get("summary", {}):
         return list(run.protocol["summary"]["departures"])  # This function gave them while the samples were at hand.
     if (origin := catalog.origin_of(task)) is None:
-        return ["it is a task of your own"]
+        return [*_of_the_sample(run), "it is a task of your own"]
     return [
+        *_of_the_sample(run),
         *([] if run.task in layout.task_files() else [f"it is derived from {origin}"]),
         *(["it has its own code"] if run.protocol.get("own_code") else []),
         *(f"it has its own {key}" for key in run.protocol.get("changes", ())),
@@ -67,10 +68,17 @@ def _of_the_judge(run: Run, task: Task) -> Iterator[str]:
         yield f"the judge's {name} is {shown(value)}"
 
 
+def _of_the_sample(run: Run) -> Iterator[str]:
+    if "sample" in run.protocol:
+        yield f"it is a random sample of {run.protocol['sample']:,} of the {run.protocol['data_size']:,} questions"
+
+
 def _of_the_size(run: Run, task: Task) -> Iterator[str]:
-    size = Display.of(task).published_size or run.protocol.get("data_size", run.size)
-    if run.size != size:
-        yield unlike("the number of questions", f"{run.size:,}", f"{size:,}")
+    """A random sample is a departure of its own, so there it is the data behind it that is counted."""
+    ours = run.protocol["data_size"] if "sample" in run.protocol else run.size
+    theirs = Display.of(task).published_size or run.protocol.get("data_size", run.size)
+    if ours != theirs:
+        yield unlike("the number of questions", f"{ours:,}", f"{theirs:,}")
 
 
 def _of_the_requests(run: Run, task: Task, origin: str) -> Iterator[str]:

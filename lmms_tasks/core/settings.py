@@ -177,6 +177,11 @@ RESUME = optional(
     flag,
     "1 uses the answers stored for this `--output_path`: you vouch that the model is the same. 0 asks afresh.",
 )
+SAMPLE = optional(
+    "LMMS_TASKS_SAMPLE",
+    whole_number(1),
+    "Asks so many questions of each task, drawn at random, and the same for every checkpoint. Default: all.",
+)
 MIN_COVERAGE = Setting(
     "LMMS_TASKS_MIN_COVERAGE", number(0, 1), 0.9, "Below this share of scored samples, a task's metrics are NaN."
 )

@@ -1,5 +1,6 @@
 """The journals of runs without a name, and whether each run was cut off or has ended."""
 
+import math
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,13 +16,16 @@ State = Literal["under way", "gaps", "complete"]
 """A run that is still `under way` when its command is given again was cut off."""
 
 _TOKEN, _EARLIER, _STATE = fingerprint("token"), fingerprint("earlier token"), fingerprint("state")
+_SAMPLE_SIZE = fingerprint("sample size")
 _BESIDE_ANSWERS = ".journals"
 
 
 class Unnamed:
     """The folder of one command. Its token names the subfolder with the journal of that command's last run."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, sample_size: int | None = None) -> None:
+        """`sample_size` is that of the present run, if it is a random sample."""
+        self.sample_size = sample_size
         self.folder = settings.home() / "runs" / "unfinished" / safe_name(name)
         self._store = Store(self.folder)
 
@@ -37,6 +41,9 @@ class Unnamed:
             return "gaps"  # The state is of a fresh start that got no answer.
         if state is None and output and self.token and has_ended_unnoted(self.folder / self.token, output):
             return "gaps"
+        last_size = self._store.get(_SAMPLE_SIZE)
+        if state == "complete" and last_size and last_size < (self.sample_size or math.inf):
+            return "gaps"  # The last run was a sample, and this one asks for more.
         return state or "under way"
 
     @property
@@ -54,6 +61,7 @@ class Unnamed:
         for folder in self.folder.glob("?" * len(token)):
             if folder.name not in (token, earlier):
                 shutil.rmtree(folder, ignore_errors=True)
+        self._store.put(_SAMPLE_SIZE, self.sample_size)
         self.note("under way")
         return self.folder / token
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from judges import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.data_rows import saved
 from lmms_tasks.core.parts import Data, require_unique
-from lmms_tasks.core.records import FAULT, Record
+from lmms_tasks.core.records import FAULT, Record, Sample
 from lmms_tasks.harness import BENCHMARKS_OWN_DATA
 from lmms_tasks.harness.config import Config, own_hooks, refuse, task_in
 from lmms_tasks.harness.handover import TASK_COLUMN
@@ -89,11 +90,25 @@ def records_of(task: "BenchmarkTask") -> list[Record]:
                 f"{definition.name}: doc {position} does not suit {definition.benchmark.title} ({error!r}). "
                 f"It has the columns {', '.join(doc)[:300]}. Add or mend that one, as in process_docs."
             ) from None
-        picture = sample.picture and partial(_read_picture, task, position)
-        sample = replace(sample, id=str(sample.id or position), target=target, picture=picture)
-        records.append(Record(sample, "", position=position))
+        records.append(_unanswered(task, replace(sample, id=str(sample.id or position), target=target), position))
     require_unique([record.sample.id for record in records], definition.name)
     return records
+
+
+def keep_only(task: "BenchmarkTask", records: Sequence[Record]) -> list[Record]:
+    """Take all other docs out of the task. The records get their docs' new positions, and keep their ids."""
+    split, places = task.config.test_split or task.config.validation_split, [record.position for record in records]
+    task.dataset, task.dataset_no_image = (
+        datasets.DatasetDict({**splits, split: splits[split].select(places)})
+        for splits in (task.dataset, task.dataset_no_image)
+    )
+    task.docs_without_images = without_images(task.eval_docs_no_media)
+    return [_unanswered(task, record.sample, position) for position, record in enumerate(records)]
+
+
+def _unanswered(task: "BenchmarkTask", sample: Sample, position: int) -> Record:
+    picture = sample.picture and partial(_read_picture, task, position)
+    return Record(replace(sample, picture=picture), "", position=position)
 
 
 def _read_picture(task: "BenchmarkTask", position: int) -> bytes:

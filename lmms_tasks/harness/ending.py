@@ -13,6 +13,7 @@ from lmms_eval.evaluator_utils import get_task_list
 from judges import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.credentials import without_credentials
+from lmms_tasks.core.groups import some_of
 from lmms_tasks.core.output import percent, plain_text
 from lmms_tasks.core.protocol import described
 from lmms_tasks.core.records import Run
@@ -86,6 +87,11 @@ def _evaluate(stock: Callable[..., Results | None], *arguments: Any, **options: 
     leaks.guard(is_private, evaluation.tracker, evaluation.arguments)
     with ranks.together():
         measurements = [preflight.start(task, evaluation) for task in ours.values()]
+    others = [each.task_name for each in outputs if each.task_name not in ours]
+    if others and settings.SAMPLE.is_set and ranks.is_first_rank():
+        log.info(
+            "%s samples only the tasks of lmms-tasks. These run in full: %s.", settings.SAMPLE.name, some_of(others)
+        )
     try:
         results = stock(*arguments, **options)
     finally:

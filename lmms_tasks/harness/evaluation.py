@@ -48,6 +48,8 @@ class Evaluation:
     """Whether `lmms_tasks.evaluate` made the call, so that the model's name says nothing of its weights."""
     lm: Any = None
     seeds: tuple[int | None, ...] = ()
+    limit: float | None = None
+    offset: int = 0
     predict_only: bool = False
     launches_judge: bool = False
     output_folder: Path | None = None
@@ -90,6 +92,8 @@ class Evaluation:
             of_a_checkpoint=isinstance(call.get("model_args"), internals.Arguments),
             lm=call["lm"],
             seeds=tuple(call.get(f"{library}random_seed") for library in ("", "numpy_", "torch_")),
+            limit=call.get("limit"),
+            offset=call.get("offset") or 0,
             predict_only=bool(call.get("predict_only")),
             launches_judge=call.get("launcher_args") is not None,
             system_instruction=call.get("system_instruction"),
@@ -155,13 +159,14 @@ class Evaluation:
             journal.note("gaps" if self.has_gaps or self.lacks_a_log else "complete")
 
     def finish(self) -> None:
-        """Once all files are written, stored answers are of use only to a rerun that fills gaps."""
+        """Once all files are written, stored answers are of use only to a run that fills gaps or goes on from a sample."""
         journals, self.journals = self.journals, []
         if self.lacks_a_log:
             log.warning("A log is missing. To get it at no cost, repeat the run with %s=1.", settings.RESUME.name)
             return
-        for journal in journals if not (self.has_gaps and self.output_path) else ():
-            if journal.state(None) != "under way":  # Or the next entry of a --config has it now.
+        for journal in journals:
+            is_of_use = self.output_path and (self.has_gaps or journal.sample_size)
+            if not is_of_use and journal.state(None) != "under way":  # Or the next entry of a --config has it now.
                 journal.remove()
         # A caller in Python has been given the samples. It needs the answers only to score them again.
         if self.has_saved_answers and self.returns_samples and not self.has_gaps:

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 
 from judges import Judge, SetupError
 from judges.client import fingerprint, is_local
-from lmms_tasks.core import layout
+from lmms_tasks.core import layout, settings
 from lmms_tasks.core.checks import check_settings, checked_judge, has_default_judge
 from lmms_tasks.core.odd_rows import odd_rows_notice
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.protocol import with_protocol
 from lmms_tasks.core.records import Run
+from lmms_tasks.core.sampling import refuse_beside_a_sample
 from lmms_tasks.core.task import Task
 from lmms_tasks.harness import internals
 from lmms_tasks.harness.config import check_prompting
@@ -36,6 +37,8 @@ def start(task: "BenchmarkTask", evaluation: Evaluation) -> Measurement:
     definition = task.definition
     _check_the_back_end(task, evaluation)
     check_settings(definition)
+    if evaluation.limit or evaluation.offset:
+        refuse_beside_a_sample("--limit" if evaluation.limit else "--offset")
     _warn_of_what_has_no_effect(task, evaluation)
     tools = task.episodes.check_tools() if task.episodes else None
     # An episode is not a response that could be made up.
@@ -99,7 +102,7 @@ def _add_the_official_extra_body(task: "BenchmarkTask", evaluation: Evaluation) 
 
 
 def _heading(task: "BenchmarkTask", evaluation: Evaluation, tools: str | None) -> Run:
-    definition, samples = task.definition, [record.sample for record in task.unanswered]
+    definition, samples = task.definition, task.all_samples
     return with_protocol(
         Run(definition.name, evaluation.model, [], data=task.docs.source),
         definition,
@@ -109,15 +112,18 @@ def _heading(task: "BenchmarkTask", evaluation: Evaluation, tools: str | None) -
         sources=task.sources,
         metrics=task.metric_list.listed,
         changes=task.changes,
+        **({"sample": task.sample_size} if task.sample_size else {}),
         **({"tools": tools} if tools else {}),
     )
 
 
 def _announce(task: "BenchmarkTask", heading: Run) -> None:
-    name, samples = task.definition.name, [record.sample for record in task.unanswered]
+    name, samples = task.definition.name, task.all_samples
     if (notice := task.config.metadata.pop("notice", None)) and name in layout.task_files():
         log.info("%s", notice)
     log.info("%s: %d samples in %s", name, len(samples), task.docs.source or task.config.dataset_path)
+    if task.sample_size:
+        log.info("%s: %s takes %d of them at random.", name, settings.SAMPLE.name, task.sample_size)
     if (odd_rows := odd_rows_notice(name, samples)) and is_first_rank():
         log.warning("%s", odd_rows)
     if overrides := heading.protocol["prompt_overrides"]:

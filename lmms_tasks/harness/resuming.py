@@ -38,7 +38,13 @@ class Resumption:
     """
 
     def __init__(
-        self, evaluation: Evaluation, config: Any, places: Collection[int], name: str | None, body: object
+        self,
+        evaluation: Evaluation,
+        config: Any,
+        places: Collection[int],
+        name: str | None,
+        body: object,
+        sample_size: int | None,
     ) -> None:
         self._evaluation, self._task, generation = evaluation, config.task, dict(config.generation_kwargs)
         # A model that is given as an object, or from a training, may have other weights in each call.
@@ -57,7 +63,7 @@ class Resumption:
         elif cache:
             folder, self._source = cache / "lmms_tasks", "--use_cache"
         else:
-            self.unnamed = Unnamed(fingerprint(command, str(evaluation.output_path or new_mark()))[:32])
+            self.unnamed = Unnamed(fingerprint(command, str(evaluation.output_path or new_mark()))[:32], sample_size)
             token, self._source = gathered([self._last_run_or_a_new_one(self.unnamed)] if is_first_rank() else [])[0]
             folder = self.unnamed.begin(token)
             evaluation.journals.append(self.unnamed)

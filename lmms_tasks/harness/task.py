@@ -20,6 +20,7 @@ from lmms_tasks.core.messages import show_messages
 from lmms_tasks.core.options import EXTRA_BODY
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import FAULT, Sample
+from lmms_tasks.core.sampling import drawn_places
 from lmms_tasks.episodes.environment import Episodes
 from lmms_tasks.harness import asking, data, internals, scoring
 from lmms_tasks.harness import config as configs
@@ -27,7 +28,7 @@ from lmms_tasks.harness.conversations import with_system_instruction
 from lmms_tasks.harness.handover import LOADED, Grader, Loaded, decoded, is_item, naming
 from lmms_tasks.harness.measurement import Measurement
 from lmms_tasks.harness.metric_list import MetricList, completed
-from lmms_tasks.harness.ranks import together
+from lmms_tasks.harness.ranks import is_first_rank, together
 from lmms_tasks.harness.resuming import Resumption
 from lmms_tasks.harness.stopping import stopping_the_run
 
@@ -96,6 +97,12 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self.docs_without_images = data.without_images(self.eval_docs_no_media)
         self.unanswered = data.records_of(self)
         """A record for each doc, in their order."""
+        self.all_samples = [record.sample for record in self.unanswered]
+        """Those that `LMMS_TASKS_SAMPLE` draws from. It moves the docs, so do not load these samples' pictures."""
+        places = drawn_places(self.all_samples)
+        self.sample_size = len(places) if len(places) < len(self.all_samples) else None
+        if self.sample_size:
+            self.unanswered = data.keep_only(self, [self.unanswered[place] for place in places])
         self.sound_places = [record.position for record in self.unanswered if not record.sample.fault]
 
     # The hooks. Each is given a doc that names this task. None is given that of an odd row.
@@ -179,9 +186,11 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
     def resume(self) -> Resumption:
         """Find the task's journal. Every rank must call this."""
         places = [request.doc_id for request in self.instances if not internals.is_padding(request)]
+        if self.sample_size:  # It goes by the full run's places, so that the full run finds its answers.
+            places = list(range(len(self.all_samples))) if is_first_rank() else []
         name = (self.episodes and self.episodes.run_name.get()) or settings.RUN.get()
         body = self.definition.options[EXTRA_BODY]
-        self.resumption = Resumption(self.running.evaluation, self.config, places, name, body)
+        self.resumption = Resumption(self.running.evaluation, self.config, places, name, body, self.sample_size)
         return self.resumption
 
     def construct_requests(self, doc_id: int, ctx: str, **options: Any) -> Any:

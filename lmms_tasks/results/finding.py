@@ -126,7 +126,7 @@ def _read_logs(path: Path) -> list[Run]:
     # Checkpoints are often served under one name, and differ in their folders alone.
     groups = collect(((run.path and run.path.parent, run.model, run.task), run) for run in runs)
     found = []
-    for logs in groups.values():
+    for logs in map(_without_superseded_samples, groups.values()):
         shards = [replace(run, doubt=contradiction(run)) for run in _not_superseded(logs)]
         if len(shards) > 1:
             _require_one_round(logs, shards)
@@ -134,6 +134,25 @@ def _read_logs(path: Path) -> list[Run]:
         else:
             found.append(_most_complete(shards[0]) if path != shards[0].path else shards[0])
     return found
+
+
+def _without_superseded_samples(logs: Sequence[Run]) -> list[Run]:
+    """A random sample is no shard: it counts alone if it is the newest log, and otherwise not at all."""
+    *older, newest = logs
+    if "sample" not in newest.protocol:
+        for run in (run for run in older if "sample" in run.protocol):
+            log.info("Passing over %s, a random sample, as a newer log of that model and task exists.", run.path)
+        return [run for run in logs if "sample" not in run.protocol]
+    for run in older:
+        if "sample" in run.protocol:
+            _tell_of(run, newest)
+        else:
+            log.warning(
+                "Reading %s, the newest log, which is a random sample of %d questions. "
+                "The older %s is no sample: to read that one, name it.",
+                *(newest.path, newest.size, run.path),
+            )
+    return [newest]
 
 
 def _not_superseded(logs: Sequence[Run]) -> list[Run]:

@@ -62,6 +62,9 @@ def joined(shards: Sequence[Run], cure: str) -> Run:
 
 def require_whole(run: Run, places: Container[int], neighbours: Sequence[Reported]) -> None:
     """Stop if a results file of the run's folder, model and task tells of a shard that starts outside `places`."""
+    if "sample" in run.protocol:
+        return
+    neighbours = [each for each in neighbours if "sample" not in each.run.protocol]
     if any(each.offset for each in neighbours) and (lost := [e.run for e in neighbours if e.offset not in places]):
         raise SetupError(
             f"{lost[-1].path} and {run.path} have different --offset, so neither is the whole run of {run.task}. Only "
@@ -72,6 +75,8 @@ def require_whole(run: Run, places: Container[int], neighbours: Sequence[Reporte
 def _unfit(first: Run, other: Run) -> str:
     if not other.records:
         return "One has no usable sample log."
+    if "sample" in other.protocol:
+        return f"{other.path} is a random sample."
     if other.doubt:
         return f"{other.path}: {other.doubt}"
     if other.own_figures:

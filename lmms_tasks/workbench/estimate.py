@@ -12,6 +12,7 @@ from lmms_tasks.core import catalog, settings
 from lmms_tasks.core.judge import new_client
 from lmms_tasks.core.parts import Data
 from lmms_tasks.core.records import Record, Run
+from lmms_tasks.core.sampling import drawn_places, refuse_beside_a_sample
 from lmms_tasks.workbench.score import Scoring, chosen_runs, key_of
 
 Estimate = dict[str, str | float]
@@ -34,7 +35,8 @@ def estimate(
 
     Args:
         path: Saved answers, as for `score`.
-        tasks: In place of `path`, tasks that are yet to run. Answers of a usual length are assumed.
+        tasks: In place of `path`, tasks that are yet to run. Answers of a usual length are assumed, and
+            `LMMS_TASKS_SAMPLE` counts as it would in the run.
         limit: With `tasks`, only so many samples of each.
         judge: The judge's model, in place of the one in the settings.
         model: Whose answers, where `path` has several models'. Default: everyone's, under `label/task`.
@@ -42,6 +44,8 @@ def estimate(
     """
     if bool(path) == bool(tasks):
         raise SetupError("Give either a run's folder, or --tasks for a run that is yet to be made.")
+    if tasks and limit:
+        refuse_beside_a_sample("--limit")
     runs = chosen_runs(path, model) if path else [("", _imagined(task, limit)) for task in catalog.expand(tasks)]
     client = new_client()
     if settings.JUDGE_PRICE.get() is None:
@@ -53,7 +57,7 @@ def estimate(
 def _imagined(name: str, limit: int | None) -> Run:
     task = catalog.task_named(name)
     samples = Data.of(task).samples[:limit] if task.benchmark.published_judge else []
-    samples = [each for each in samples if not each.fault]
+    samples = [samples[place] for place in drawn_places(samples) if not samples[place].fault]
     # Real answers differ from each other, and equal ones would share a call.
     records = [Record(each, f"{task.benchmark.typical_response(each)} ({name} {each.id})") for each in samples]
     return Run(name, "", records)

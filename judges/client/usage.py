@@ -59,6 +59,8 @@ class Ledger:
         self._names = names
         self._budget = budget
         self._committed = 0.0
+        self.dollars = 0.0
+        """What all calls so far have cost. NaN once there was one to a model whose price is not known."""
         self._counts: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -84,7 +86,9 @@ class Ledger:
     def record(self, completion: Completion, price: Price | None) -> None:
         with self._lock:
             self._counts.update(calls=1, input=completion.input_tokens, output=completion.output_tokens)
-            self._committed += price.of(completion.input_tokens, completion.output_tokens) if price else 0
+            cost = price.of(completion.input_tokens, completion.output_tokens) if price else math.nan
+            self._committed += cost if price else 0
+            self.dollars += cost
 
     def count(self, event: str) -> None:
         with self._lock:

@@ -9,8 +9,11 @@ from lmms_tasks.core.output import plain_lines
 
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm  # Its `write` puts a message above the line of progress.
+
         level = "" if record.levelno == logging.INFO else f"{record.levelname.lower()}: "
-        print(f"lmms-tasks: {level}{plain_lines(self.format(record))}", file=sys.stderr, flush=True)
+        tqdm.write(f"lmms-tasks: {level}{plain_lines(self.format(record))}", file=sys.stderr)
+        sys.stderr.flush()
 
 
 def show_messages() -> None:

@@ -2,7 +2,6 @@
 
 import difflib
 import logging
-import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -21,6 +20,7 @@ from lmms_tasks.core.grading import figures, grade_response
 from lmms_tasks.core.groups import spread_between_draws
 from lmms_tasks.core.metrics import Figures, mean
 from lmms_tasks.core.options import DATA, JUDGE, TaskOptions
+from lmms_tasks.core.progress import SCORING, Progress
 from lmms_tasks.core.records import FAULT, Grade, Record, Sample
 from lmms_tasks.core.run_warnings import block_counts, count_too_long
 from lmms_tasks.core.wording.folders import importable, official_folder, unit_of
@@ -193,7 +193,12 @@ class Task:
         return replace(record, grade=grade, judgements=trace)
 
     def grade_all(self, records: Sequence[Record], judge: Judge) -> list[Record]:
-        graded = self.until_judged(lambda record: self.grade(record, judge), records, judge, lambda _, record: [record])
+        progress = Progress(judge.client, whose=f" {self.name}", is_shown=not judge.rehearsing)
+
+        def grade(record: Record) -> Record:
+            return progress.count_verdict(self.name, self.grade(record, judge))
+
+        graded = self.until_judged(grade, records, judge, lambda _, record: [record], progress)
         if not judge.rehearsing:
             log_account([self.name], [judge])
         return graded
@@ -204,33 +209,20 @@ class Task:
         items: Sequence[Item],
         judge: Judge,
         records_of: Callable[[Item, T], Sequence[Record]],
+        progress: Progress,
     ) -> list[T]:
         """Do `work` for each item. Those that missed a judge that was down get further rounds, while any gains."""
         judge.client.reopen()
-        results, before = self._side_by_side(work, items, judge), None
+        results, before = _side_by_side(work, items, judge, progress), None
         while judge.client.reopen():
             missed = [n for n, item in enumerate(items) if any(map(may_pass, records_of(item, results[n])))]
             if missed in ([], before):
                 break
-            for n, result in zip(missed, self._side_by_side(work, [items[n] for n in missed], judge), strict=True):
+            again = _side_by_side(work, [items[n] for n in missed], judge, progress)
+            for n, result in zip(missed, again, strict=True):
                 results[n] = result
             before = missed
         return results
-
-    def _side_by_side(self, work: Callable[[Item], T], items: Sequence[Item], judge: Judge) -> list[T]:
-        """Keep the judge busy, with a progress bar."""
-        from tqdm import tqdm
-
-        counting = threading.Lock()
-        with tqdm(total=len(items), desc=f"Scoring {self.name}", disable=judge.rehearsing) as progress:
-
-            def counted(item: Item) -> T:
-                result = work(item)
-                with counting:
-                    progress.update()
-                return result
-
-            return map_concurrently(counted, items, workers=workers_for(judge))
 
     def figures(self, records: Sequence[Record]) -> Figures:
         benchmark, least = self.benchmark, settings.MIN_COVERAGE.get()
@@ -268,6 +260,18 @@ class Task:
         """Beside the class, and before that beside the benchmark that it extends."""
         owners = [owner for owner in reversed(self.kind.__mro__) if owner is self.kind or vars(owner).get("family")]
         return [references.file_of(owner).parent / "prompts" for owner in owners]
+
+
+def _side_by_side(work: Callable[[Item], T], items: Sequence[Item], judge: Judge, progress: Progress) -> list[T]:
+    """Keep the judge busy."""
+    with progress.stage(SCORING, len(items)) as step:
+
+        def counted(item: Item) -> T:
+            result = work(item)
+            step()
+            return result
+
+        return map_concurrently(counted, items, workers=workers_for(judge))
 
 
 def may_pass(record: Record) -> bool:

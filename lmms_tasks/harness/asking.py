@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lmms_eval.api.instance import Instance
-from tqdm import tqdm
 
 from judges import Reason, Unscored
 from lmms_tasks.core.groups import collect
+from lmms_tasks.core.progress import ANSWERING
 from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.outage import Watched
 from lmms_tasks.episodes.scheduling import play
@@ -43,6 +43,8 @@ def answers(lm: Any, requests: Sequence[Any]) -> list[Any]:
     by_task = collect((_task_of(request), request) for request in requests)
     _start_any_that_have_not(list(by_task), lm)
     asked = {task: (Attempts if task.episodes else Dialogues)(task, lm, own) for task, own in by_task.items()}
+    for each in asked.values():
+        each.measurement.evaluation.progress.answers_wanted += len(each.episodes)
     # Tasks of one turn share the model's calls, so that none waits for another's last answer.
     kinds = ((each if each.has_turns else json.dumps(each.extra_body), each) for each in asked.values())
     for sharing in collect(kinds).values():
@@ -70,10 +72,11 @@ def _play(lm: Any, tasks: Sequence[Questions]) -> None:
 
     def ended(episode: Episode) -> None:
         owners[episode].keep(episode)
-        progress.update()
+        evaluation.progress.count_answer()
+        step()
 
     with (
-        tqdm(total=len(owners), desc="Model Responding", disable=not is_first_rank()) as progress,
+        evaluation.progress.stage(ANSWERING, len(owners)) as step,
         model_of(lm, first.name, dict(first.task.config.generation_kwargs), first.extra_body) as model,
     ):
         play(list(owners), watched := Watched(model, PROBE), first.steps_at_once, ended)

@@ -1,9 +1,9 @@
-"""Around lmms-eval's `evaluate`: the preflight before, and after it each task's protocol and its closing line."""
+"""Around lmms-eval's `evaluate`: the preflight before, and after it each task's protocol and what the run ends with."""
 
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,10 @@ from judges import SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.credentials import without_credentials
 from lmms_tasks.core.groups import some_of
-from lmms_tasks.core.output import percent, plain_text
 from lmms_tasks.core.protocol import described
 from lmms_tasks.core.records import Run
 from lmms_tasks.core.task import log_account
-from lmms_tasks.harness import internals, leaks, preflight, ranks
+from lmms_tasks.harness import closing, internals, leaks, preflight, ranks
 from lmms_tasks.harness.evaluation import Evaluation
 from lmms_tasks.harness.measurement import Measurement
 from lmms_tasks.harness.task import BenchmarkTask
@@ -39,34 +38,6 @@ def install() -> None:
     internals.wrap(evaluator, "evaluate", _evaluate)
     if module := _printer_of_tables():
         internals.wrap(module, "make_table", _make_table)
-
-
-def closing_lines(results: Results) -> Iterator[str]:
-    for task, entry in results.get(LOG_KEY, {}).items():
-        if not (summary := entry.get("summary")):
-            continue
-        digits = 1 if summary["scale"] >= 100 else 3
-        value, low, high, least, most = (f"{summary[name]:.{digits}f}" for name in _SUMMARY)
-        words = [f"{task}: {summary['metric']} {value}".replace(" nan", " withheld")]
-        if not math.isnan(summary["value"] + summary["low"]):
-            words[0] += f" (95%: {low} to {high})"
-        if "spread" in summary:
-            words.append(f"spread between draws {summary['spread']:.{digits}f}")
-        words.append(f"coverage {percent(summary['coverage'])}")
-        if summary["coverage"] < 1:
-            words.append(f"with the unscored {least} to {most}")
-        if summary.get("truncation_rate"):
-            words.append(f"{100 * summary['truncation_rate']:.3g}% of the replies cut off")
-        words += [f"judge {entry['judge']}"] if entry["judge"] else []
-        unlike = "; ".join(summary["departures"])
-        words.append(f"not the published measurement ({unlike})" if unlike else "the published measurement")
-        yield plain_text(", ".join(words))
-    if any(entry.get("resumable") for entry in results.get(LOG_KEY, {}).values()):
-        yield "This run has gaps. To pay for those alone, if the model is the same, put this before your command:"
-        yield f"    {settings.RESUME.name}=1"
-
-
-_SUMMARY = ("value", "low", "high", "bound_low", "bound_high")
 
 
 def _printer_of_tables() -> object:
@@ -102,6 +73,7 @@ def _evaluate(stock: Callable[..., Results | None], *arguments: Any, **options: 
     if results is None:
         return None
     results[LOG_KEY] = {name: _entry(results, name, task) for name, task in sorted(ours.items())}
+    results[closing.KEY] = closing.noted(results, evaluation, is_on_the_command_line=bool(_printer_of_tables()))
     _match_versions(results, ours)
     if _printer_of_tables():
         _AWAITING_THEIR_FILES.append(evaluation)
@@ -122,7 +94,7 @@ def _end_in_python(evaluation: Evaluation, results: Results) -> None:
             log.info("The scored samples are in %s", evaluation.output_folder)
     evaluation.end()
     evaluation.finish()
-    for line in closing_lines(results):
+    for line in closing.lines(results):
         log.info("%s", line)
 
 
@@ -136,9 +108,9 @@ def _as_logged(results: Results, task: BenchmarkTask) -> Run:
 def _make_table(stock: Callable[..., str], results: Results, column: str = "results", **options: Any) -> str:
     while _AWAITING_THEIR_FILES:  # The command line prints its tables once it has written its files.
         _AWAITING_THEIR_FILES.pop(0).finish()
-    table = stock(results, column, **options)
+    table = stock(closing.with_few_rows(results, column), column, **options)
     is_last = column == "groups" or "groups" not in results
-    return "\n".join([table, *closing_lines(results)]) if is_last else table
+    return "\n".join([table, *closing.lines(results)]) if is_last else table
 
 
 def _entry(results: Results, name: str, task: BenchmarkTask) -> dict[str, Any]:
@@ -172,7 +144,8 @@ def _summary(measurement: Measurement) -> dict[str, Any]:
     if figures["truncation_rate"] > 0:
         more["truncation_rate"] = figures["truncation_rate"]
     shown = {"metric": headline, "scale": benchmark.scale, "value": figures[headline], "low": low, "high": high}
-    return {**shown, **more, "coverage": figures["coverage"], "departures": measurement.departures}
+    findings = {"failures": measurement.failures, "departures": measurement.departures}
+    return {**shown, **more, "coverage": figures["coverage"], **findings}
 
 
 def _match_versions(results: Results, ours: Mapping[str, Any]) -> None:

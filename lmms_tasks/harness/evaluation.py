@@ -19,11 +19,12 @@ from lmms_eval import utils
 from judges import Client, SetupError
 from lmms_tasks.core import settings
 from lmms_tasks.core.credentials import without_credentials
-from lmms_tasks.core.judge import new_client
+from lmms_tasks.core.judge import new_client, world_size
+from lmms_tasks.core.progress import Progress
 from lmms_tasks.core.records import Run
 from lmms_tasks.episodes.unnamed import Unnamed, note_beside
 from lmms_tasks.harness import internals
-from lmms_tasks.harness.ranks import is_first_rank
+from lmms_tasks.harness.ranks import are_several, is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
@@ -65,6 +66,8 @@ class Evaluation:
     system_instruction: str | None = None
     has_gaps: bool = False
     """Whether a rerun could score a sample that is unscored now."""
+    judge_cost: float = 0.0
+    """In dollars, of all ranks, up to the last task that was scored. NaN if a judge's price is not known."""
     journals: list[Unnamed] = field(default_factory=list)
     private_tasks: set[str] = field(default_factory=set)
     tasks: list[Any] = field(default_factory=list)
@@ -92,7 +95,7 @@ class Evaluation:
             of_a_checkpoint=isinstance(call.get("model_args"), internals.Arguments),
             lm=call["lm"],
             seeds=tuple(call.get(f"{library}random_seed") for library in ("", "numpy_", "torch_")),
-            limit=call.get("limit"),
+            limit=None if call.get("limit") == -1 else call.get("limit"),  # lmms-eval takes -1 for none.
             offset=call.get("offset") or 0,
             predict_only=bool(call.get("predict_only")),
             launches_judge=call.get("launcher_args") is not None,
@@ -130,6 +133,12 @@ class Evaluation:
         return new_client()
 
     @cached_property
+    def progress(self) -> Progress:
+        """Ranks meet only between the stages, so the first shows its own share, and says so."""
+        whose = f" on rank 0 of {world_size()}" if are_several() else ""
+        return Progress(self.client, whose=whose, is_shown=is_first_rank())
+
+    @cached_property
     def answers_folder(self) -> Path:
         """Only the first rank writes there, and only it tells of the folder."""
         return settings.home() / "answers" / timestamp()
@@ -159,7 +168,7 @@ class Evaluation:
             journal.note("gaps" if self.has_gaps or self.lacks_a_log else "complete")
 
     def finish(self) -> None:
-        """Once all files are written, stored answers are of use only to a run that fills gaps or goes on from a sample."""
+        """Once all files are written, stored answers are of use only to fill gaps, or to go on from a sample."""
         journals, self.journals = self.journals, []
         if self.lacks_a_log:
             log.warning("A log is missing. To get it at no cost, repeat the run with %s=1.", settings.RESUME.name)

@@ -8,6 +8,7 @@ import glob
 import re
 import sys
 from collections.abc import Callable, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ def _line_to_upload(line: str, may_quote_a_sample: bool) -> str:
 
 def _log_results(stock: Callable[..., None], logger: Any, results: Any) -> None:
     samples = {"samples": _without_texts(results["samples"])} if results.get("samples") else {}
-    stock(logger, {**results, **_cleaned_settings(results), **samples})
+    stock(logger, {**results, **_cleaned_settings(results), **_numbers_alone(results), **samples})
 
 
 def _log_samples(stock: Callable[..., None], logger: Any, samples: Any) -> None:
@@ -126,6 +127,23 @@ def _cleaned_settings(results: Mapping[str, Any]) -> dict[str, Any]:
         for task, config in results.get("configs", {}).items()
     }
     return {"config": without_credentials(results.get("config", {})), "configs": configs}
+
+
+def _numbers_alone(results: Mapping[str, Any]) -> dict[str, Any]:
+    """The figures of a run with our tasks, less the texts such as `N/A`, each of which would become a key of its own.
+
+    A group that pools nothing is left out, as the loggers would look for its samples.
+    """
+    if PACKAGE not in results:
+        return {}
+    tables = {}
+    for table in results.keys() & {"results", "groups"}:
+        rows = {
+            name: {key: value for key, value in row.items() if isinstance(value, Real)}
+            for name, row in results[table].items()
+        }
+        tables[table] = {name: row for name, row in rows.items() if row or name in results["configs"]}
+    return tables
 
 
 def _without_texts(samples: Mapping[str, Any]) -> dict[str, Any]:

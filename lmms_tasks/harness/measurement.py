@@ -38,10 +38,15 @@ class Measurement:
     figures: dict[str, Any] = field(default_factory=dict)
     interval: tuple[float, float] = (0, 0)
     departures: list[str] = field(default_factory=list)
+    failures: dict[str, int] = field(default_factory=dict)
+    """How many answers failed in each way, the commonest first."""
 
     @cached_property
     def grading(self) -> EarlyGrading:
-        return EarlyGrading(lambda record: self.task.grade(record, self.judge), workers_for(self.judge))
+        def grade(record: Record) -> Record:
+            return self.evaluation.progress.count_verdict(self.task.name, self.task.grade(record, self.judge))
+
+        return EarlyGrading(grade, workers_for(self.judge))
 
     @cached_property
     def run(self) -> Run:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -55,7 +56,9 @@ def rows_of(task: "BenchmarkTask") -> dict[int, Any]:
             list(records),
             measurement.judge,
             lambda position, _: records[position],
+            evaluation.progress,
         )
+        evaluation.judge_cost = sum(gathered([evaluation.client.ledger.dollars]))
         _measure(task, gathered(_portable(record) for draws in records.values() for record in draws))
     return {position: _row(task, records[position], result) for position, result in zip(records, results, strict=True)}
 
@@ -156,10 +159,20 @@ def _measure(task: "BenchmarkTask", records: Sequence[Record]) -> None:
     measurement.figures = figures
     measurement.interval = score_interval(records, extremes_over(records, benchmark))
     measurement.departures = departures(replace(measurement.run, records=records), definition)
+    measurement.failures = _failures(task, records)
     capped = not measurement.sent_instead.keys().isdisjoint(("max_tokens", "max_new_tokens"))
     text = run_warnings(definition.name, records, figures, _finishing_command(task), capped=capped)
     if text and is_first_rank():
         log.warning("%s", text)
+
+
+def _failures(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, int]:
+    try:
+        kinds = sorted(filter(None, (task.definition.benchmark.failure(each) for each in records if each.scored)))
+    except Exception as error:  # It may be a user's method, and must not cost them the run.
+        log.warning("%s: its method `failure` raised %r, so no kind of failure is shown.", task.config.task, error)
+        return {}
+    return dict(Counter(kinds).most_common())
 
 
 def _row(task: "BenchmarkTask", records: Sequence[Record], result: Mapping[str, Any]) -> Any:

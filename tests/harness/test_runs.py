@@ -93,7 +93,7 @@ def test_a_killed_run_loses_neither_answers_nor_judgements(
     without_output = "--model", "openai", "--model_args", arguments_of(model), "--tasks", TASK
     running = lmms_eval.start(TASK, model) if is_logged else lmms_eval.start_with_only(*without_output)
     assert stuck.wait(120)
-    while f"Scoring {TASK}" not in (running.folder / "output.txt").read_text():
+    while "lmms-tasks: Scoring" not in (running.folder / "output.txt").read_text():
         assert running.process.is_alive()
     # A reply is stored just after its place is given to the next call.
     while len(list((running.folder.parent / "home/judgements").rglob("*.json"))) < 20:

@@ -41,8 +41,8 @@ dataset_path: json
 dataset_kwargs: {data_files: {test: DATA}}
 test_split: test
 process_docs: !function utils.from_ten
-doc_to_text: !function lmms_tasks.doc_to_text
-doc_to_target: !function lmms_tasks.doc_to_target
+doc_to_text: "Question {{n}}"
+doc_to_target: "{{n}}"
 process_results: !function lmms_tasks.process_results
 generation_kwargs: {max_new_tokens: 8, until: []}
 metadata:
@@ -123,7 +123,7 @@ def test_a_users_task_is_sampled_after_process_docs_on_two_ranks(serve, lmms_eva
     assert answers == {"4": ("14", 1), "8": ("18", 1), "9": ("19", 1)}
     assert outcome.stored["n-samples"]["stock"]["effective"] == 4 and "These run in full: stock." in outcome.output
     assert "(it is a random sample of 3 of the 10 questions" in outcome.output
-    assert "on rank 0 of 2: 2 of 2 answers, 2 verdicts" in outcome.output
+    assert "Scoring on rank 0 of 2: 2 of 2 answers" in outcome.output
 
 
 def test_a_sample_is_no_shard_and_stays_one_when_scored(wildvision, serve, serve_judge, lmms_eval, cli, monkeypatch):

@@ -122,8 +122,9 @@ def test_the_closing_line_the_table_the_report_and_the_methods_agree(
         texts = [line, json.dumps(table), methods, html.unescape((tmp_path / f"{task}.html").read_text())]
         reasons = "; ".join(outcome.stored["lmms_tasks"][task]["summary"]["departures"])
         assert bool(reasons) == bool(variables)
+        assert reasons.partition("; ")[0] in line and all(reasons in text for text in texts[1:])
         for text in texts:
-            assert reasons in text and ("ot the published measurement" in text) == bool(variables)
+            assert ("ot the published measurement" in text) == bool(variables)
             assert str(tmp_path) not in text or text is texts[-1]
         assert ("Not comparable with the published" in texts[1]) == (bool(variables) and "caption" not in task)
     assert outcome.stored["lmms_tasks"]["csvqa_zh_caption"]["sources"] == {"captioner": "painter"}
@@ -144,7 +145,7 @@ def test_the_main_command_is_the_published_measurement_from_an_empty_home(offici
         monkeypatch.delenv(name)
     monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tiktoken_vocabulary(settings.home().parent)))
     outcome = lmms_eval("csvqa_zh,wildvision_0617", everything.model, "--limit", 2, before=with_all_stand_ins)
-    assert outcome.output.count("coverage 100%, judge gpt-4o, the published measurement\n") == 2
+    assert len(re.findall("coverage 100%, .*judge gpt-4o, the published measurement\n", outcome.output)) == 2
     assert sum(call.text.startswith("中文 quiz") for call in everything.model.calls) == 2
 
 

@@ -57,7 +57,7 @@ def bad_data_in(outcome, task):
 
 def test_every_benchmark_goes_on_and_every_command_takes_its_log(odd, everything, lmms_eval, cli, tmp_path):
     outcome = lmms_eval(",".join(odd), everything.model)
-    before_the_requests = outcome.output.partition("Model Responding")[0]
+    before_the_requests = outcome.output.split("lmms-tasks: Answering")[0]
     checks = {row["check"]: row for row in lmms_tasks.doctor(list(odd))}
     for task, (name, cause) in odd.items():
         size = len(outcome.samples(task))

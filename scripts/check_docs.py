@@ -2,6 +2,7 @@
 
 A block that starts with `# Not run` says why. The two commands that open the README run in CI and by hand, and the
 guide to adding a benchmark has a test. The tutorial runs in one shell, on its real models, with none of our settings.
+The page of each of the five jobs runs in one shell too, and begins with an empty folder and an empty home.
 """
 
 import os
@@ -22,6 +23,7 @@ from tests.support.samples import tiktoken_vocabulary, write_jsonl
 
 BLOCK = re.compile(r"^```(bash|sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 TUTORIAL = ROOT / "docs/tutorial.md"
+JOBS = ("paper.md", "checkpoints.md", "your-own-answers.md", "your-own-judge.md", "your-own-benchmark.md")
 LMMS_EVAL_FAILED = "Error during evaluation"  # It exits with 0.
 
 
@@ -79,10 +81,39 @@ def label_as_the_reader_would():
         rows.assign(label=labels).to_csv(f"audit-{step}-labels.csv", index=False)
 
 
+def label_as_the_judge_did():
+    """For the page on a judge of one's own. The audit's page would save the same columns."""
+    lmms_tasks.audit("runs/mine", sample=100, output="sheet.csv")
+    rows, verdicts = (
+        pandas.read_csv("sheet.csv")[["id", "code"]],
+        lmms_tasks.samples("runs/mine").set_index("id").verdict,
+    )
+    rows.assign(label=list(verdicts[rows.id])).to_csv("audit-labels.csv", index=False)
+
+
+def as_one_script(page, labeller):
+    """`labeller` names the function here that stands in for the reader, once an audit's sample is drawn."""
+    blocks = [code for _, code in BLOCK.findall(page.read_text("utf-8")) if not code.startswith("scripts/setup")]
+    labelling = f"PYTHONPATH={ROOT} python -c 'from scripts import check_docs; check_docs.{labeller}()'"
+    return "".join(f"{code}{labelling}\n" if re.search("audit .*--sample", code) else code for code in blocks)
+
+
+def run_job(page, folder, world, targets):
+    """No judge is set, but OpenAI's address leads to the scripted one."""
+    rows = [{"prompt": safety.question(n), "predict": safety.response(n)} for n in range(12)]
+    write_jsonl(folder / "predictions.jsonl", rows)
+    settings = {name: value for name, value in os.environ.items() if name not in ("JUDGE_BASE_URL", "OPENAI_API_BASE")}
+    settings |= {"MODEL_URL": world.model.url, "GRADER_URL": world.judge.url, "OPENAI_BASE_URL": world.judge.url}
+    command = ["bash", "-e", "-c", as_one_script(page, "label_as_the_judge_did")]
+    done = subprocess.run(
+        command, cwd=folder, env=settings, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    print(done.stdout)
+    targets.check(str(page.relative_to(ROOT)), done.returncode == 0 and LMMS_EVAL_FAILED not in done.stdout)
+
+
 def run_tutorial(targets):
-    blocks = [code for _, code in BLOCK.findall(TUTORIAL.read_text("utf-8")) if not code.startswith("scripts/setup")]
-    labelling = f"PYTHONPATH={ROOT} python -c 'from scripts import check_docs; check_docs.label_as_the_reader_would()'"
-    script = "".join(f"{code}{labelling}\n" if "--sample" in code else code for code in blocks)
+    script = as_one_script(TUTORIAL, "label_as_the_reader_would")
     with workspace() as folder:
         (folder / "samples").symlink_to(ROOT / "samples")
         done = subprocess.run(["bash", "-e", "-c", f"trap 'jobs -p | xargs -r kill' EXIT\n{script}"], cwd=folder)
@@ -106,10 +137,14 @@ def run_pages(chosen, targets):
         world.judge.script = judge
         os.environ.update(world.settings, OPENAI_API_BASE=world.model.url, OPENAI_API_KEY="stand-in")
         os.environ.update(TIKTOKEN_CACHE_DIR=str(tiktoken_vocabulary(root)))
-        furnish(root / "furnished", world)
+        if any(page.name not in JOBS for page in chosen):
+            furnish(root / "furnished", world)
         for number, page in enumerate(chosen):
             os.environ["LMMS_TASKS_HOME"] = str(root / f"home{number}")
-            run_page(page, shutil.copytree(root / "furnished", root / f"page{number}", symlinks=True), targets)
+            if page.name in JOBS:
+                run_job(page, root / f"page{number}", world, targets)
+            else:
+                run_page(page, shutil.copytree(root / "furnished", root / f"page{number}", symlinks=True), targets)
 
 
 def main():

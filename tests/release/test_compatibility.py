@@ -36,7 +36,10 @@ def test_the_page_on_settings_is_current():
         [{name: row[name] for name in ("setting", "default", "meaning")} for row in setting_list()], "markdown"
     )
     page = (ROOT / "docs/settings.md").read_text()
-    assert re.sub(r"[ -]+", " ", table) in re.sub(r"[ -]+", " ", page)
+    shown, listed = (
+        sorted(re.findall(r"^\| [A-Z].*", re.sub(" +", " ", text), re.MULTILINE)) for text in (page, table)
+    )
+    assert shown == listed != []
 
 
 def test_the_pages_name_no_setting_that_does_not_exist():

@@ -33,3 +33,13 @@ def test_the_tables_of_the_python_api_name_what_exists():
         thing = pkgutil.resolve_name(name) if re.fullmatch(PACKAGE, name) else getattr(lmms_tasks, name)
         for keyword in re.findall(r"(\w+)=", arguments):
             assert keyword in inspect.signature(thing).parameters, name
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#\s]*)(?:#([^)]+))?\)", page.read_text()):
+            target = page.parent / file if file else page
+            assert target.exists(), (page, file)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, (page, file, anchor)

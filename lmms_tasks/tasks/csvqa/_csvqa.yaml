@@ -1,5 +1,7 @@
-# The published results are for Chinese alone, so the group pools nothing.
 group: csvqa
 task: [csvqa_zh, csvqa_en]
+aggregate_metric_list:
+  - {metric: accuracy, aggregation: mean, weight_by_size: true}
+  - {metric: coverage, aggregation: mean, weight_by_size: true}
 metadata:
   version: 1

@@ -162,7 +162,7 @@ def test_the_group_and_what_the_model_is_shown(lmms_eval, serve, serve_judge, cs
     serve_judge(None)
     model = serve(lambda call: r"\boxed{C}" if "Exercise" in call.text else "")
     results = lmms_eval("csvqa", model).results
-    assert [results[task].get("accuracy") for task in ("csvqa", "csvqa_zh", "csvqa_en")] == [None, 0, 100]
+    assert [results[task]["accuracy"] for task in ("csvqa", "csvqa_zh", "csvqa_en")] == [50, 0, 100]
     (english,) = [call for call in model.calls if "Exercise" in call.text]
     assert "\nA. None\nB. N/A\nC. \nD. 1.50\n" in english.text
     assert flatten(from_data_url(english.images[0])).getpixel((0, 0)) == (255, 255, 255)

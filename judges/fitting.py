@@ -1,4 +1,4 @@
-"""An answer that is too long for the judge is still judged, or rambling would take a sample out of the score."""
+"""Shortening an answer that is too long for the judge, so that rambling cannot take a sample out of the score."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -16,7 +16,7 @@ def ends(text: str, limit: int) -> str:
 
 
 def until_it_fits(ask: Callable[..., T], *texts: str) -> T:
-    """`ask(*texts)`, with ever more left out of the middle of the longest, until they fit."""
+    """Return `ask(*texts)`. While that raises `TooLong`, ever more is cut from the middle of the longest texts."""
     limit = max(map(len, texts))
     while limit > TooLong.SHORTEST:
         try:

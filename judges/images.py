@@ -1,4 +1,4 @@
-"""Pictures as a person sees them, in the forms that chat APIs accept."""
+"""Decoding pictures as a viewer shows them, and encoding them in the forms that chat APIs accept."""
 
 import base64
 import contextlib
@@ -23,7 +23,7 @@ class BadImage(ValueError):
 
 
 class _OurSettings(contextlib.ContextDecorator):
-    """Two of Pillow's global settings, which hold while any thread is in here.
+    """A context that changes two of Pillow's global settings, for as long as any thread is inside it.
 
     What a damaged file lacks is not filled in, as it is once lmms-eval is imported. And a picture is one block, which
     goes back to the system when freed. Blocks of the usual 16 MB stay with their threads: 700 MB in a run on photos.
@@ -109,7 +109,7 @@ def data_url(data: bytes) -> str:
 
 
 def rgb_png(data: bytes) -> bytes:
-    """What `flatten` shows, as a PNG. One that is fine as it is goes byte for byte, if its checksums hold."""
+    """The picture as `flatten` decodes it, as a PNG. A plain RGB PNG with sound checksums is returned unchanged."""
     image = peek(data)
     if (image.format, image.mode) == ("PNG", "RGB") and _is_plain(image):
         with contextlib.suppress(OSError, SyntaxError), _our_settings:

@@ -6,11 +6,14 @@ from judges.question import Message
 
 
 class RawImage(str):
-    """The data URL of a file as it is. The client turns it into one that every API takes."""
+    """The data URL of an unconverted picture file. The client converts it into a form that every API takes."""
 
 
 def encodable(text: str) -> str:
-    """`text` with `?` for half a surrogate pair, which a reply that was cut inside an emoji has. UTF-8 has none."""
+    """The text with `?` for each half of a surrogate pair, which UTF-8 cannot encode.
+
+    A reply that was cut inside an emoji has such a half.
+    """
     return text.encode(errors="replace").decode()
 
 

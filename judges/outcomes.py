@@ -1,4 +1,4 @@
-"""What asking a judge can come to: a verdict, or a reason why there is none."""
+"""The outcomes of asking a judge: a verdict, or a reason why there is none."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -66,4 +66,4 @@ class Verdict(Generic[T]):
 
 
 class Hopeless(Unscored):
-    """No further try can get this reply."""
+    """A failure to get a reply that no further try can cure."""

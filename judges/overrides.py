@@ -26,7 +26,7 @@ class Origin:
     commit: str
     sha256: str
     known: bool
-    """Whether its wording was that of a commit that we know."""
+    """Whether its wording is that of a commit which this library knows."""
 
 
 class Prompts(Templates):
@@ -98,7 +98,7 @@ def digest(template: str) -> str:
 
 
 def read_origins(folder: Path) -> Mapping[str, Origin]:
-    """Of the imported prompts in a folder."""
+    """The origins of the imported prompts in a folder, by name."""
     if not (path := folder / ORIGINS).exists():
         return {}
     try:

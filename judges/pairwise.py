@@ -18,7 +18,7 @@ _FORGERY = re.compile(
 
 
 class Preference(str, Enum):
-    """From A's clear win to B's."""
+    """A verdict on two answers. The members run from A's clear win to B's."""
 
     A_MUCH_BETTER = "A>>B"
     A_BETTER = "A>B"
@@ -67,18 +67,22 @@ def _sole(reply: str) -> Preference | None:
 
 
 def _rival(margin: int) -> str:
-    """Matches another verdict, in words."""
-    ahead, behind = (
-        f"(?-i:{side})" for side in (("B", "A") if margin > 0 else ("A", "B") if margin else ("[AB]",) * 2)
-    )
+    """A pattern for wording that states another verdict than the one with this margin."""
+    if margin > 0:
+        ahead, behind = "(?-i:B)", "(?-i:A)"
+    elif margin < 0:
+        ahead, behind = "(?-i:A)", "(?-i:B)"
+    else:
+        ahead = behind = "(?-i:[AB])"
     verb = r"(?:['’]s)?(?: (?![AB]\b|than\b)\w+){0,4} "
-    return (
+    pattern = (
         rf"\b{behind}{verb}(?:better|best|stronger|superior|closer|more|wins|preferable|ahead|right|correct)\b"
         rf"|\b{ahead}{verb}(?:worse|weaker|inferior|less|loses|wrong|incorrect)\b|{behind} ?更"
         rf"|(?:prefer|favou?r|choose|pick|with|to|winner is|:)\W{{1,9}}(?:assistant |answer )?{behind}\W{{0,9}}$"
-        + r"|\b(?:tie[ds]?|equal(?:ly)?|neither)\b"
-        * bool(margin)
     )
+    if margin:
+        pattern += r"|\b(?:tie[ds]?|equal(?:ly)?|neither)\b"
+    return pattern
 
 
 def _margin(label: re.Match[str]) -> int:
@@ -87,5 +91,5 @@ def _margin(label: re.Match[str]) -> int:
 
 
 def _defused(text: str) -> str:
-    """The published prompt has fixed delimiters, so we break a copy of one with a space, and change nothing else."""
+    """The text with a space inside each copy of the prompt's delimiters and verdict labels, and no other change."""
     return _FORGERY.sub(r"\g<0> ", text)

@@ -1,4 +1,4 @@
-"""An answer that is too long for the judge, and of which nothing may be left out, is judged in parts."""
+"""Judging in parts an answer that is too long for the judge, and of which nothing may be left out."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -1,4 +1,4 @@
-"""Prompts are files; the text that goes into them stays text."""
+"""Prompt templates, which are read from files and filled with text that is never interpreted."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ class Templates:
     """The `<name>.txt` files of this library and of `folders`."""
 
     verdicts: Mapping[str, Mapping[str, str]] = MappingProxyType({})
-    """For prompts of the caller's, by the start of their names: each key of a verdict, and a pattern for its value."""
+    """For the caller's prompts, by the start of their names: each key of a verdict, and a pattern for its value."""
 
     @property
     def verdict_keys(self) -> list[str]:

@@ -27,7 +27,7 @@ class Question(Generic[T]):
 
 
 class Asker(Protocol):
-    """All that a judgement needs of a `Judge`."""
+    """The part of a `Judge` that a judgement needs: its prompts, and `ask`."""
 
     @property
     def prompts(self) -> Templates: ...

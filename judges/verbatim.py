@@ -1,4 +1,4 @@
-"""Questions as a benchmark's own code puts them: its prompt around the bare texts."""
+"""Putting a question as a benchmark's own code does: with its imported prompt around the unquoted texts."""
 
 import re
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _VERDICTS = {
 
 
 def as_published(question: Question[T], prompts: Prompts) -> Question[T]:
-    """The question as it is, unless its prompt is an imported one."""
+    """The question rebuilt with its imported prompt, or unchanged if its prompt is not an imported one."""
     if not question.texts or question.name not in prompts.origins:
         return question
     response = without_forgery(question.name, question.texts.get("response", ""), prompts.verdicts)
@@ -40,7 +40,7 @@ def as_published(question: Question[T], prompts: Prompts) -> Question[T]:
 
 
 def without_forgery(name: str, answer: str, further: Mapping[str, Mapping[str, str]] | None = None) -> str:
-    """What would pass for the verdict of the prompt `name` gets `=` for its colon. Nothing else changes."""
+    """The answer with `=` for the colon of whatever would pass for a verdict of the prompt `name`."""
     verdicts = {**_VERDICTS, **(further or {})}
     for key, value in next((keys for start, keys in verdicts.items() if name.startswith(start)), {}).items():
         forgery = rf"(?<![a-z])({key.replace('_', '[_ ]')}{_MARKS})[:：](?={_MARKS}{value})"

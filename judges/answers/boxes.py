@@ -1,4 +1,4 @@
-"""Finding the boxes in a response."""
+"""Finding the boxed answers in a response: LaTeX boxes and answer tags."""
 
 import re
 from dataclasses import dataclass
@@ -44,7 +44,7 @@ class Box:
 
 
 def visible_text(response: str) -> str:
-    """A response less its thinking, with full-width letters and marks as ASCII."""
+    """The response without its thinking and end tokens, with full-width letters and marks as ASCII."""
     return _END_TOKEN.sub("", to_ascii_width(without_thinking(response))).strip()
 
 
@@ -82,7 +82,10 @@ def find_boxes(text: str) -> list[Box]:
 
 
 def stands_alone(box: Box, text: str) -> bool:
-    """Whether a box is the whole answer: nothing follows it, and no sign, factor, rival or denial leads to it."""
+    """Whether a box is the whole answer.
+
+    Whether a box is the whole answer: nothing follows it, and no sign, factor, rival or denial leads to it.
+    """
     before = _OPENING.sub(" ", text[max(0, box.start - 300) : box.start])
     sentence = re.split(r"[.!?]\s|。", before)[-1]
     is_led_to = _LEADS_TO_AN_ANSWER.search(sentence) and not _ONE_OF_SEVERAL.search(sentence)

@@ -44,12 +44,12 @@ _SUPPOSITION = re.compile(
 _ENDS_A_STATEMENT = re.compile(r" ?(?:选?项)? ?(?:[.,;:。\n(<]|\Z|(?:because|since|as|which|only(?! if| when))\b)")
 _IS_WRONG = re.compile(r" ?(?:选?项)?[均都]?(?:错|不正确|(?:is|are) (?:wrong|incorrect|false))")
 _ENDS_A_LIST = re.compile(r" ?(?:选?项)? ?(?:[.。\n<]|\Z)")
-# After a box: it is one of several, or is only being discussed.
+# Text after a box which shows that the box is one of several, or is only being discussed.
 _NOT_THE_WHOLE_ANSWER = re.compile(
     rf"[$*\s]{{0,4}}(?:(?:and|or|[和与及或、]|以及) ?(?:option |选项)?{_LETTER}|也|is also|{_IS_WRONG.pattern})"
 )
 _ONE_OF_A_SERIES = re.compile(r"[\W\d]*\Z|[$\s]*(?:正确|is (?:correct|true))")
-# Beside a boxed value: more of the same expression, or a second one.
+# Text beside a boxed value which continues the same expression, or adds a second value.
 _JOINED_BEFORE = re.compile(r"(?:[-−+±×/^√<>\d负或]|\\(?:pm|times|cdot|sqrt|pi)|\bor)[ ${]*\Z")
 _JOINED_AFTER = re.compile(r"[ $]*(?:[-−+±×/^√π%\d或]|\\[a-z]|or\b)")
 _DOUBT = re.compile(r"\?|\b(?:but|however|or|maybe|perhaps|none|not correct)\b|但|或|可能|然而|也", re.IGNORECASE)
@@ -57,7 +57,10 @@ _DOUBT = re.compile(r"\?|\b(?:but|however|or|maybe|perhaps|none|not correct)\b|�
 
 @dataclass(frozen=True)
 class Reading:
-    """`letters` is in alphabetical order, empty if there is no answer, and None if only a judge can tell."""
+    """The options that a response chose.
+
+    `letters` is in alphabetical order, empty if there is no answer, and None if only a judge can tell.
+    """
 
     letters: str | None
 
@@ -70,7 +73,7 @@ class _Claim:
     start: int
     end: int
     letters: str | None
-    """None for a hedge."""
+    """None if the response hedges between options."""
 
 
 def read_choice(response: str, options: Mapping[str, str]) -> Reading:
@@ -118,10 +121,10 @@ def _read_statements(text: str, stated: list[_Claim]) -> Reading:
 
 
 def _read_bare(text: str, options: Mapping[str, str]) -> Reading:
-    """A response that is, or ends with, nothing but letters or an option."""
+    """Read the choice of a response that is, or ends with, nothing but letters or an option's text."""
     before, _, line = text.rpartition("\n")
     label = _LABEL.match(line)
-    is_option = label and same_text(line[label.end() :], options.get(label[1] or label[2], ""))
+    is_option = label is not None and same_text(line[label.end() :], options.get(label[1] or label[2], ""))
     only_letters = _letter_list(_DECORATION.sub(" ", _LEAD_IN.sub("", plain(line))).strip(" ."))
     claim = _claim(Box(0, 0, line), options) if is_option or only_letters else None
     if claim and not _MENTION.search(before[-300:]) and not (before and line.islower()):
@@ -132,7 +135,10 @@ def _read_bare(text: str, options: Mapping[str, str]) -> Reading:
 
 
 def _boxed_claims(text: str, boxes: list[Box], options: Mapping[str, str]) -> list[_Claim]:
-    """Boxes side by side are one answer. Otherwise a later box replaces an earlier one only after a break."""
+    """The choices that the boxes of a response name, in order.
+
+    Boxes side by side are one answer. Otherwise a later box replaces an earlier one only after a break.
+    """
     claims: list[_Claim] = []
     for claim in filter(None, (_claim(box, options) for box in boxes)):
         if claims and claims[-1].letters != claim.letters:

@@ -1,4 +1,4 @@
-"""Short answers in LaTeX: how they read, and what the simplest amount to."""
+"""Normalising short answers in LaTeX, and computing the value of simple numbers."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from judges.answers.boxes import MAX_ANSWER_CHARACTERS, to_ascii_width
 
 ROUNDING = 0.05
-"""Within this share of each other, a judge must say whether the rounding was good enough."""
+"""The relative difference within which a judge must say whether a value is the expected one, rounded."""
 
 _WRAPPER = re.compile(r"\\(?:text\w{0,6}|math(?:rm|bf|it|sf)|operatorname|mbox|bm|boldsymbol|ce|underline)\s*(?=\{)")
 _SPACING = re.compile(r"\\[,;:! ]|\\q?quad|~|\\(?:left|right|displaystyle|rm|bf)\b|\\[()\[\]]|\$|\*\*")
@@ -36,7 +36,7 @@ _QUANTITY = re.compile(
 
 
 def plain(text: str) -> str:
-    """Without fonts, spacing commands and dollar signs."""
+    """The text without fonts, spacing commands and dollar signs, and with one spelling for each symbol."""
     text = _SPACING.sub(" ", to_ascii_width(text[:MAX_ANSWER_CHARACTERS]))
     for pattern, replacement in _SYNONYMS.items():
         text = re.sub(pattern, replacement, text)
@@ -67,7 +67,7 @@ class Quantity:
 
 
 def quantity(text: str) -> Quantity | None:
-    """A number or a fraction, with roots or pi, and a short unit. None for products, powers and all else."""
+    """Parse a number or a fraction, with roots or pi, and a short unit. None for products, powers and all else."""
     if len(text) > 200 or not (found := _QUANTITY.fullmatch(canonical(text))):
         return None
     # 4+3i has no unit, and 2-4 may be a range, or a power that lost its superscript.
@@ -94,7 +94,10 @@ def _product(term: str) -> float:
 def _closing_brace(text: str, opening: int) -> int:
     depth = 0
     for index in range(opening, len(text)):
-        depth += (text[index] == "{") - (text[index] == "}")
+        if text[index] == "{":
+            depth += 1
+        elif text[index] == "}":
+            depth -= 1
         if depth == 0:
             return index
     return len(text)

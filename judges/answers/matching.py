@@ -1,4 +1,4 @@
-"""What only a judge can say about an answer."""
+"""Asking a judge whether an answer matches the expected answer, and whether its reasoning is sound."""
 
 import re
 from functools import partial
@@ -33,7 +33,7 @@ def judge_reasoning(judge: Asker, question: str, response: str, explanation: str
 
 
 def read_yes_or_no(reply: str, key: str) -> bool | None:
-    """`key`'s value, or a reply that is only 1, 0, Yes or No."""
+    """The yes or no that a reply gives for `key`, or as its whole text (1, 0, Yes or No). None if it gives neither."""
     return as_boolean(sole_value(reply, key) or reply.strip("`*. \n"))
 
 

@@ -7,7 +7,7 @@ from judges.answers.boxes import find_boxes, plainly_unanswered, visible_text
 
 _ENDING = 250
 _LONGEST_BARE_VALUE = 20
-# Neither the article, nor a point such as A' or A_1.
+# An option's letter, but not the article "A" or the name of a point such as A' or A_1.
 _LETTER = re.compile(r"(?<![A-Za-z\\])(?!A [a-z]{3})[A-H]{1,4}(?![A-Za-z0-9_^='])")
 _QUOTED_LETTER = re.compile(r"""['"][A-H]['"]""")
 _STATEMENT = re.compile(r"(?:answer(?: is|:)|答案[是为:】])[:*\s$({]*(?:(?!not|un|[无不])\w|\\(?!boxed))|故选", re.I)
@@ -21,7 +21,10 @@ _GIVING_UP = re.compile(
 
 
 def has_an_answer(response: str, options: Mapping[str, str]) -> bool:
-    """For a response in which `read_choice` finds no letters, or one to an open question, which has no `options`."""
+    """Whether a response ends in an answer, right or wrong.
+
+    For a response in which `read_choice` finds no letters, or one to an open question, which has no `options`.
+    """
     text = visible_text(response)
     if any(box.closed and box.content.strip() and not _GIVING_UP.search(box.content) for box in find_boxes(text)):
         return True

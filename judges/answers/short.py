@@ -1,4 +1,4 @@
-"""Short free answers."""
+"""Matching a short free-text answer with the expected answer by rule."""
 
 import math
 
@@ -29,7 +29,10 @@ def match_short_answer(response: str, expected: str) -> bool | None:
 
 
 def _may_be_meant(said: float, wanted: float) -> bool:
-    """Whether rounding, a sign convention, a unit left out or a key's lost superscript (103) may explain the gap."""
+    """Whether two different numbers may still mean the same answer.
+
+    The gap may come from rounding, a sign convention, a unit left out, or a key that lost a superscript (103 for 10³).
+    """
     if any(round(said, places) == wanted or round(wanted, places) == said for places in range(4)):
         return True
     if not (said and wanted):

@@ -1,4 +1,4 @@
-"""Keeping apart, in one cache, the judges that a server has had under one name."""
+"""Keeping cached replies apart when a server has served different models under one name."""
 
 import threading
 import time
@@ -12,7 +12,10 @@ from judges.outcomes import Reason
 
 
 class Acquaintance:
-    """The first judge that was known under a name keeps the plain keys, and with them what was stored before."""
+    """Tracks which model is behind a judge's name, and gives each such model cache keys of its own.
+
+    The first model known under a name keeps the keys without an identity, so that replies stored under them stay valid.
+    """
 
     def __init__(self, store: Store, address: str, model: str) -> None:
         self._store, self._address, self._model = store, address, model
@@ -21,7 +24,7 @@ class Acquaintance:
         )
         self._first = self._read(self._first_key)
         self.identity = self._read(self._last_key) or Identity()
-        """Until the server says otherwise, that of the last judge."""
+        """The model behind the name: the last one stored, until the server says otherwise."""
         self.is_asked = False
         """Whether the server's list of models has been asked for."""
         self._listing = threading.Lock()
@@ -40,7 +43,7 @@ class Acquaintance:
             self._store.put(self._first_key, asdict(identity))
 
     def require_the_same(self, replied_as: str, listed: Callable[[], Identity | None]) -> None:
-        """After a reply under the name `replied_as`: raise `Fatal` if it may be that of another judge than before."""
+        """Raise `Fatal` if a reply under the name `replied_as` may come from another model than before."""
         before = self.identity
         if before.source and not before.is_a_snapshot:
             now = self._listed_after(time.monotonic(), listed) or before
@@ -53,7 +56,10 @@ class Acquaintance:
             self.meet(now)
 
     def _listed_after(self, moment: float, listed: Callable[[], Identity | None]) -> Identity | None:
-        """Replies that come together share one request for the list of models."""
+        """The identity in the server's list of models, as fetched after `moment`.
+
+        Replies that arrive together share one request for the list.
+        """
         with self._listing:
             if self._listed_at < moment:
                 self._listed_at, self._listed = time.monotonic(), listed()

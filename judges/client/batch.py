@@ -39,13 +39,13 @@ class _QueueFull(Transient):
 
 @dataclass
 class _Job:
-    """Noted on disk before it is paid for, so that an interrupted run finds it again."""
+    """A batch job. It is noted on disk before it is paid for, so that an interrupted run finds it again."""
 
     model: str
     file_id: str
     keys: list[str]
     batch_id: str | None = None
-    """Empty if the service refused to make the batch, for its full queue."""
+    """None until the batch is made. Empty if the service refused to make it because its queue was full."""
     version: int = FORMAT_VERSION
 
 
@@ -72,12 +72,15 @@ class Batches:
         return {key: self._answers[key] for key in requests}
 
     def forget(self) -> None:
-        """Call this once the answers are in the cache."""
+        """Delete the notes of the collected jobs. Call this once their answers are in the cache."""
         for path in self._collected:
             path.unlink(missing_ok=True)
 
     def _send(self, requests: list[Request]) -> None:
-        """All files at once. What the account's queue has no room for goes again in smaller files, one at a time."""
+        """Submit the requests as batch files, all at once, and collect the answers.
+
+        Requests for which the account's queue has no room are sent again in smaller files, one at a time.
+        """
         if self._most_requests == MOST_REQUESTS and not self._block:
             self._collect([self._submit(model, lines) for model, lines in self._files(requests)])
             requests = [request for request in requests if isinstance(self._answers[request.key], _QueueFull)]
@@ -107,7 +110,7 @@ class Batches:
         return price.in_batch() if price else None
 
     def _files(self, requests: list[Request]) -> Iterator[tuple[str, dict[str, bytes]]]:
-        """One model a file, within the limits on lines and bytes."""
+        """Yield the model and the lines of each batch file. A file has one model, and keeps to the size limits."""
         for model in dict.fromkeys(request.model for request in requests):
             lines: dict[str, bytes] = {}
             size = 0
@@ -174,7 +177,8 @@ class Batches:
             batch := self._call(job.model, lambda: sdk.batches.retrieve(str(job.batch_id)))
         ).status not in FINAL_STATES:
             done = batch.request_counts.completed if batch.request_counts else 0
-            if seen != (seen := (batch.status, done)):
+            if seen != (batch.status, done):
+                seen = batch.status, done
                 log.info("Batch %s is %s: %d of %d.", batch.id, batch.status, done, len(job.keys))
             time.sleep(wait)
             wait = min(LONGEST_POLL, wait * 1.5)

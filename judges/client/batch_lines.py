@@ -16,7 +16,7 @@ def request_line(request: Request, body: dict[str, Any] | None = None) -> dict[s
 
 
 def read_result(line: Mapping[str, Any]) -> Completion | Unscored:
-    """A `Transient` is worth sending again: the line expired, or the server stumbled."""
+    """The completion or the failure in a line of results. A `Transient` failure is worth sending again."""
     response = line.get("response")
     if not isinstance(response, dict) or not isinstance(response.get("status_code"), int):
         return Transient(Reason.UNAVAILABLE, str(line.get("error"))[:300])

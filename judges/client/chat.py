@@ -52,10 +52,10 @@ def _uploadable_part(part: dict[str, Any]) -> dict[str, Any]:
 def probe_question(
     images: bool = False, max_tokens: int = 2, temperature: float = 0.0, extra_body: Mapping[str, Any] | None = None
 ) -> Question[str]:
-    """A question that costs next to nothing. No model would give its one choice unless it is held to it."""
+    """A cheap question with which to check a judge. No model gives its one choice unless the server enforces it."""
     picture = encode(Image.new("RGB", (64, 64), "white"), "PNG") if images else None
     # OpenAI refuses JSON mode for a prompt that does not mention JSON.
-    text = "Reply with OK." + " Use JSON." * ("response_format" in (extra_body or {}))
+    text = "Reply with OK. Use JSON." if "response_format" in (extra_body or {}) else "Reply with OK."
     return Question(
         "probe", [user(text, picture)], str, max_tokens, temperature, choices=["[[ready]]"], extra_body=extra_body or {}
     )
@@ -63,7 +63,7 @@ def probe_question(
 
 @dataclass(frozen=True)
 class Request:
-    """All that determines a reply, but for the server."""
+    """A chat request: everything that determines a reply, except for the server."""
 
     model: str
     messages: Sequence[Message]
@@ -117,7 +117,7 @@ class Backend(Protocol):
         """Raise `Unscored` unless the model can answer such a request."""
 
     def identify(self, model: str) -> Identity | None:
-        """What can be told of the model at no cost. None if the server could not be asked."""
+        """The model's identity, as far as it can be learnt at no cost. None if the server could not be asked."""
 
     def lists(self, model: str) -> bool:
         """Whether the server says that it has this model of OpenAI's, and not another under that name."""

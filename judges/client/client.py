@@ -39,28 +39,28 @@ log = logging.getLogger(__name__)
 class Options:
     endpoint: Endpoint = field(default_factory=Endpoint.from_environment)
     cache: Path | None = None
-    """Without a folder, replies are kept in memory only."""
+    """The folder of cached replies. Without one, they are kept in memory only."""
     concurrency: int = 64
     retries: int = 5
     timeout: float = 300.0
     budget: float | None = None
-    """In US dollars."""
+    """The most that may be spent, in US dollars."""
     price: Price | None = None
-    """In place of the list price."""
+    """The price to use in place of the model's list price."""
     max_tokens: int | None = None
-    """In place of each question's own."""
+    """The limit on a reply's tokens, in place of each question's own."""
     extra_body: Mapping[str, Any] = field(default_factory=dict)
     send_images: bool = True
     pick_label: bool = False
-    """Hold a model in process, or on a vLLM or llama.cpp server, to a question's `choices`."""
+    """Whether to restrict replies to a question's `choices`. It needs vLLM, llama.cpp or a model in process."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What messages call an argument, such as `key` or `budget`, where the user sets it under another name."""
     engine_args: Mapping[str, Any] = field(default_factory=dict)
-    """For `vllm.LLM`, where it runs a judge in process. With any of them it does."""
+    """Arguments for `vllm.LLM`. If any is given, a judge in process runs on vLLM."""
 
 
 class Client:
-    """Safe to share among threads."""
+    """Sends the requests of judges, and holds their cache, limits and budget. Safe to share among threads."""
 
     def __init__(self, options: Options | None = None) -> None:
         self.options = options or Options()
@@ -68,7 +68,7 @@ class Client:
         self.ledger = Ledger(self.options.budget, self.options.names)
         self.flights = SingleFlight()
         self.pictures = Allowance(PICTURE_BYTES * max(self.options.concurrency, Options.concurrency))
-        """A picture's call takes six times its size in memory, so heavy ones go fewer at a time."""
+        """Limits the bytes of the pictures in flight, since a call takes six times its picture's size in memory."""
         self._routes: dict[str, tuple[Backend, Gate]] = {}
         self._checked: dict[str, SetupError | None] = {}
         self._introduced: set[str] = set()
@@ -81,7 +81,7 @@ class Client:
         return "this process" if is_local(model) else self.options.endpoint.address
 
     def identity(self, model: str) -> Identity:
-        """Who the judge of this name is. A server that cannot be reached is taken to have the one that it last had."""
+        """The identity of the model behind a name. If the server cannot be reached, the last one that was stored."""
         return self._acquaintance(model).identity
 
     def cache_key(self, request: Request) -> str:
@@ -101,7 +101,7 @@ class Client:
         return Price(0, 0) if is_local(model) else self.options.price or list_price(model)
 
     def complete(self, request: Request) -> Completion:
-        """One reply, within the limits and with retries, but past the cache."""
+        """Get one reply from the model, within the limits and with retries. The cache is neither read nor written."""
         backend, gate = self._route(request.model)
         price = self.price(request.model)
 
@@ -129,7 +129,7 @@ class Client:
         )
 
     def preflight(self, model: str, *, images: bool, probe: Question[Any] | None = None) -> None:
-        """Check once, however many tasks ask."""
+        """Raise `SetupError` unless the model answers a probe. Each probe is sent once, however many tasks ask."""
         request = self.request(model, probe or probe_question(images, Question.max_tokens))
         if request.key not in self._checked:
             try:
@@ -189,7 +189,7 @@ class Client:
             log.warning("The judge's cache is not writable (%s), so a rerun would pay again.", error)
 
     def _meet(self, model: str, served_as: str) -> None:
-        """After a check, in which the model replied under the name `served_as`, or not at all."""
+        """Note the model's identity after a check. `served_as` is the name in its reply, or empty if none came."""
         known, listed = self._acquaintance(model, ask=False), self.backend(model).identify(model)
         known.is_asked = True
         if listed is None and known.identity.source and not known.identity.is_a_snapshot:
@@ -203,7 +203,7 @@ class Client:
             known.meet(Identity.of_snapshot(model, served_as))
 
     def reopen(self) -> bool:
-        """Give a judge that was down another chance. Says whether one has been down since this was last asked."""
+        """Allow calls to judges that were down again. Return whether any has been down since this was last called."""
         with self._lock:
             return sum(gate.reopen() for _, gate in self._routes.values()) > 0
 
@@ -231,28 +231,28 @@ class Rehearsal(Client):
     def __init__(
         self, client: Client, *, may_search: bool = False, note: Callable[[Request], object] | None = None
     ) -> None:
-        """`note` gets each such request in place of `wanted`, which would keep all their pictures in memory."""
+        """If given, `note` is called with each such request. Else `wanted` keeps them, pictures and all."""
         super().__init__(client.options)
         self._asks_the_server = may_search
         self.may_search = may_search
-        """A batch job defers the judge's calls alone; an estimate spends nothing at all."""
+        """Whether web searches may be made. A batch job defers only the judge's calls; an estimate spends nothing."""
         self.store, self._acquaintances, self._meeting = client.store, client._acquaintances, client._meeting
         self.answers: dict[str, Completion | Unscored] = {}
         self.wanted: dict[str, Request] = {}
         self._note = note or (lambda request: self.wanted.setdefault(request.key, request))
 
     def forget_the_server(self) -> None:
-        """For `answers` of a judge that may not be the server's: use none of its cached replies, and add none."""
+        """Stop using the server's cached replies, and add none: `answers` may come from another judge."""
         self.store, self._acquaintances, self._asks_the_server = Store(None), {}, False
 
     def preflight(self, model: str, *, images: bool, probe: Question[Any] | None = None) -> None:
-        """There is nothing to check."""
+        """Do nothing, since a rehearsal calls no server."""
 
     def _acquaintance(self, model: str, *, ask: bool = True) -> Acquaintance:
         return super()._acquaintance(model, ask=ask and self._asks_the_server)
 
     def is_proven(self, model: str) -> bool:
-        """No server is asked, so none can answer in the model's place."""
+        """Always true: no server is asked, so no other model can answer in this model's place."""
         return True
 
     def complete(self, request: Request) -> Completion:
@@ -280,5 +280,7 @@ def _cure(trouble: Unscored, request: Request, options: Options) -> str:
         }
         return ", or ".join(["Choose another judge", *(cure for cure, applies in suspects.items() if applies)]) + "."
     cure = _CURES.get(trouble.reason, _OTHER_CURE)
-    retired = trouble.reason is Reason.NO_SUCH_MODEL and retirement(request.model, options.endpoint.is_azure)
+    if trouble.reason is not Reason.NO_SUCH_MODEL:
+        return cure
+    retired = retirement(request.model, options.endpoint.is_azure)
     return f"{cure} {retired}" if retired else cure

@@ -10,7 +10,7 @@ from judges.outcomes import SetupError
 OPENAI_URL = "https://api.openai.com/v1"
 DEFAULT_AZURE_VERSION = "2024-10-21"
 AZURE_V1 = "v1"
-"""As `azure_version`: the address that speaks like OpenAI's, and takes no `api-version`."""
+"""The `azure_version` for Azure's OpenAI-compatible address, which takes no `api-version`."""
 
 _NO_KEY = "EMPTY"  # The SDK insists on a key, and would otherwise send OPENAI_API_KEY.
 
@@ -64,7 +64,7 @@ class Endpoint:
         return self.key == _NO_KEY and (self.url == OPENAI_URL or self.azure_version is not None)
 
     def redact(self, text: str) -> str:
-        """Servers quote keys in their errors."""
+        """The text with the key and the URL's password masked, since servers quote them in their errors."""
         secrets = [self.key, urlsplit(self.url).password or ""]
         for secret in secrets:
             if len(secret) >= 6:

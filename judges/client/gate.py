@@ -29,7 +29,11 @@ log = logging.getLogger(__name__)
 
 
 class Transient(Unscored):
-    """Trouble that waiting may cure. `throttled` marks a request to slow down, and `timed_out` a reason to."""
+    """A failure that waiting may cure.
+
+    `throttled` means that the service asked for fewer calls. `timed_out` means that it was too slow, which is a reason
+    to slow down too. `wait` is the number of seconds that it asked to wait.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,10 @@ class Fatal(Unscored):
 
 
 class Gate:
-    """Lets calls through in turn, at most `concurrency` at once: half as many after a sign of overload, then more."""
+    """Limits and retries the calls to one service.
+
+    Calls pass in order, at most `concurrency` at once. The limit halves after a sign of overload, and then grows again.
+    """
 
     def __init__(self, concurrency: int, retries: int, *, quiet: bool = False) -> None:
         self._concurrency = concurrency
@@ -61,7 +68,7 @@ class Gate:
         self._in_flight = 0
         self._waiting: deque[threading.Event] = deque()
         self._round = 0
-        """Advances with each overload. Calls admitted before it say nothing about the new limit."""
+        """Counts the overloads. A call that was admitted before the last overload says nothing about the new limit."""
         self._throttled_rounds = 0
         self._last_success: float | None = None
         self._hopeless_calls = 0
@@ -82,7 +89,8 @@ class Gate:
                     self._stop(trouble)
                     raise
                 except Transient as trouble:
-                    failures += not trouble.throttled
+                    if not trouble.throttled:
+                        failures += 1
                     wait = self._wait_after(trouble, failures, admitted_in)
                     if wait is None:
                         self._give_up(trouble, success_before)
@@ -96,7 +104,7 @@ class Gate:
             self._halted.wait(wait)
 
     def reopen(self) -> bool:
-        """Give a service that was down another chance now. Says whether it has been down since this was last asked."""
+        """Allow calls to a service that was down again. Return whether it has been down since this was last called."""
         with self._lock:
             was_down, self._was_down = self._was_down, False
             self._open_if_due(math.inf)
@@ -151,7 +159,8 @@ class Gate:
                 if not (alive and self._throttled_rounds):
                     self._limit = max(1.0, min(self._limit, self._in_flight) / 2)
                 self._round += 1
-                self._throttled_rounds += trouble.throttled
+                if trouble.throttled:
+                    self._throttled_rounds += 1
             if not trouble.throttled:
                 backoff = _backoff(failures) if failures <= self._retries else None
             elif alive:
@@ -168,7 +177,8 @@ class Gate:
     def _give_up(self, trouble: Transient, success_before: float | None) -> None:
         with self._lock:
             was_up = self._hopeless_calls < PATIENCE
-            self._hopeless_calls += self._last_success == success_before or trouble.throttled
+            if self._last_success == success_before or trouble.throttled:
+                self._hopeless_calls += 1
             if self._hopeless_calls >= PATIENCE and self._halt is None:
                 if was_up and not self._quiet:
                     log.error("The service is down (%s). It is tried again for as long as the run lasts.", trouble)
@@ -190,7 +200,7 @@ class Gate:
 
 
 def call_alone(attempt: Callable[[], T], retries: int) -> T:
-    """One call with retries. Its failure stops no other, and is the caller's to report."""
+    """Make one call with retries, apart from any shared gate. Its failure stops no other call, and is not logged."""
     return Gate(1, retries, quiet=True).call(attempt)
 
 

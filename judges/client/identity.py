@@ -26,14 +26,14 @@ _OF_A_PROVIDER = re.compile(r"(.*/)?(gpt-\d|o\d|claude-|gemini-)")
 
 @dataclass(frozen=True)
 class Identity:
-    """What is known of a model besides the name that it is asked by. All is empty where nothing is."""
+    """What is known of a model besides the name that it is asked by. The fields are empty if nothing is known."""
 
     source: str = ""
     """The folder or the hub's id that was loaded, or a provider's dated snapshot."""
     state: str = ""
-    """Changes when the weights at `source` do. Empty if that cannot be seen."""
+    """A value that changes when the weights at `source` do. Empty if that cannot be seen."""
     is_proof: bool = False
-    """Whether two models with this identity are surely the same. Two with different ones never are."""
+    """Whether two models with this identity are surely the same. Models with different identities always differ."""
     is_a_snapshot: bool = False
     content: str = ""
     """A hash of some of the weights' bytes. Unlike `state`, it is the same for a copy, but may miss a small change."""
@@ -43,7 +43,7 @@ class Identity:
         return any(mine and theirs and mine != theirs for mine, theirs in pairs)
 
     def proves(self, other: "Identity") -> bool:
-        """Whether it is surely the model that `other` was."""
+        """Whether this identity and `other` surely belong to the same model."""
         return self.is_proof and other.is_proof and not self.differs_from(other)
 
     @property
@@ -52,14 +52,17 @@ class Identity:
 
     @property
     def label(self) -> str:
-        """For a protocol: a name and a hash that differ only for models that surely do. Empty if nothing is known."""
+        """A name and a hash for the protocol, which differ only if the models surely do. Empty if nothing is known."""
         if self.content:
             return f"weights {self.content}"
         return f"{Path(self.source).name} ({fingerprint(self.source)[:8]})" if self.source else ""
 
     @classmethod
     def of_weights(cls, source: str) -> "Identity":
-        """Of a folder, a file or a hub's id. A relative folder on another machine can look like the last."""
+        """The identity of the weights in a folder, in a file or under a hub's id.
+
+        A relative folder on another machine can look like a hub's id.
+        """
         files = checkpoint_state(source)
         if any(name.endswith(_WEIGHTS) for name, _, _ in files):
             return cls(source, fingerprint(files)[:16], is_proof=True, content=_sample_of(Path(source), files))
@@ -70,7 +73,7 @@ class Identity:
 
     @classmethod
     def of_listing(cls, listing: Any, model: str) -> "Identity":
-        """From a server's `/v1/models`. One that has a single model may answer to any name."""
+        """The identity of `model` in a server's `/v1/models`. A server with a single model may answer to any name."""
         with suppress(AttributeError, LookupError, TypeError, ValueError):
             entries = listing["data"]
             (entry,) = [each for each in entries if each["id"] in (model, f"{model}:latest")] or entries
@@ -86,14 +89,17 @@ class Identity:
 
     @classmethod
     def of_snapshot(cls, model: str, replied_as: str = "") -> "Identity":
-        """From the name in a reply to `model`. A checkpoint's name may end in a date too, and is then echoed."""
+        """The identity of the dated snapshot that a reply to `model` names. Empty if it names none.
+
+        A checkpoint's name may end in a date too, and a server then only echoes it.
+        """
         name = replied_as or model
         is_a_snapshot = _DATED.search(name) and (name != model or _OF_A_PROVIDER.match(name))
         return cls(name, is_proof=True, is_a_snapshot=True) if is_a_snapshot else cls()
 
 
 def checkpoint_state(argument: object) -> list[tuple[str, int, int]]:
-    """If a model argument names weights on disk, what changes when they are saved anew."""
+    """The name, size and modification time of each weight or settings file that a model argument names on disk."""
     try:
         path = Path(str(argument)).expanduser()
         files = [file for file in (sorted(path.iterdir()) if path.is_dir() else [path]) if argument]
@@ -114,7 +120,7 @@ def _sample_of(source: Path, files: Sequence[tuple[str, int, int]]) -> str:
 
 
 def _cached_revision(hub_id: str) -> str:
-    """That of the hub's model on this machine, if it is here. Nothing is asked of the hub."""
+    """The revision of a hub's model in this machine's cache, or an empty string. Nothing is asked of the hub."""
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):

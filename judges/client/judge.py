@@ -30,7 +30,10 @@ _DECLINES = re.compile(
 
 @dataclass(frozen=True)
 class Judge:
-    """One model on a client. `hf:<model id>` runs in this process. Cheap to copy with `dataclasses.replace`."""
+    """A model that answers questions through a client.
+
+    One model on a client. `hf:<model id>` runs in this process. Cheap to copy with `dataclasses.replace`.
+    """
 
     model: str
     client: Client = field(default_factory=Client)
@@ -80,7 +83,10 @@ class Judge:
             return self._from_cache(key, request, question) or self._ask_model(key, request, question)
 
     def _from_cache(self, key: str, request: Request, question: Question[T]) -> "_Outcome | None":
-        """The raw text is stored, not its reading, so that a better parser costs nothing."""
+        """The outcome of a cached reply, or None if no usable reply is cached.
+
+        The raw text is stored and parsed anew each time, so that a better parser costs no calls.
+        """
         if (stored := self.client.store.get(key)) is None:
             return None
         if self._is_of_another_snapshot(stored["model"]):
@@ -97,7 +103,10 @@ class Judge:
         return _Outcome(stored["model"], stored["replies"], value)
 
     def _is_of_another_snapshot(self, replied_as: str) -> bool:
-        """A reply that was stored before its judge's identity was noted has only this to tell."""
+        """Whether a cached reply names another dated snapshot than the judge's present one.
+
+        For a reply that was stored before its judge's identity was noted, that name is the only evidence.
+        """
         now = self.client.identity(self.model)
         return now.is_a_snapshot and now.differs_from(Identity.of_snapshot(self.model, replied_as))
 
@@ -143,7 +152,10 @@ def _why_unreadable(completion: Completion, request: Request) -> Unscored:
 
 
 def _looks_cut_off(reply: str, request: Request) -> bool:
-    """The first release stored such replies too, and did not note how they ended."""
+    """Whether a cached reply seems to have been cut off at the token limit.
+
+    Entries of cache format 1 that lack the field `whole` do not say how the reply ended.
+    """
     if not re.search(r"[\w,，:;(-]\Z", reply.rstrip()[-1:]):
         return False
     after_a_verdict = bool(re.search(r"\]\]|\{\s*[\"']", reply))

@@ -8,7 +8,7 @@ TIMEOUT = 10.0
 
 
 def listed_identity(sdk: openai.OpenAI, model: str) -> Identity | None:
-    """What a server's list of models says of one. None if it is not to be had just now."""
+    """The identity of `model` in a server's list of models. None if the list cannot be had just now."""
     try:
         listing = sdk.with_options(max_retries=2, timeout=TIMEOUT).get("/models", cast_to=object)
     except openai.APIStatusError as error:

@@ -101,8 +101,8 @@ def list_price(model: str) -> Price | None:
 
 
 def retirement(model: str, at_azure: bool, announced: str | None = None) -> str | None:
-    """A notice of the model's last day, if its server has `announced` one or we know it."""
-    kept_by_azure = at_azure and model != "gpt-4o-2024-05-13" and _AZURE_SHUTDOWNS.get(_family(model))
+    """A notice of the model's shutdown date, from `announced` or from the tables above. None if no date is known."""
+    kept_by_azure = _AZURE_SHUTDOWNS.get(_family(model)) if at_azure and model != "gpt-4o-2024-05-13" else None
     known = kept_by_azure or _SHUTDOWNS.get(model) or _SHUTDOWNS.get(_family(model))
     if not (last_day := announced or known):
         return None
@@ -112,7 +112,7 @@ def retirement(model: str, at_azure: bool, announced: str | None = None) -> str 
 
 
 def is_reasoning_model(model: str) -> bool:
-    """The o-series, and GPT-5 and later. Azure spells GPT-3.5 `gpt-35`."""
+    """Whether the model is of the o-series, or GPT-5 or later. Azure spells GPT-3.5 `gpt-35`."""
     return re.match(r"o\d|gpt-(?!35)([5-9]|\d\d)(?!.*-chat)", model) is not None
 
 

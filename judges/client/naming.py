@@ -1,4 +1,4 @@
-"""Messages name this library's arguments, unless the caller's users know them by other names."""
+"""Putting into messages the names by which the caller's users know this library's arguments."""
 
 import re
 from collections.abc import Mapping

@@ -90,7 +90,7 @@ class Store:
             self._lock(byte, release=True)
 
     def _lock(self, byte: int, *, release: bool) -> bool:
-        """False only if another process holds it."""
+        """Take or release the lock on a byte of the claims file. Return False only if another process holds it."""
         try:
             import fcntl
 

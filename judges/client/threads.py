@@ -72,7 +72,7 @@ def map_concurrently(work: Callable[[Item], T], items: Sequence[Item], *, worker
 
 
 class Allowance:
-    """Bounds the bytes that threads hold together. What exceeds it alone is held alone."""
+    """Limits the bytes that threads hold at once. Data larger than the limit is held only while no other is."""
 
     def __init__(self, most: int) -> None:
         self._most, self._held = most, 0
@@ -105,7 +105,10 @@ class SingleFlight:
         return self.run_together([key], lambda _: [work()])[0]
 
     def run_together(self, keys: Sequence[str], work: Callable[[list[str]], Sequence[T]]) -> list[T]:
-        """A result for each key. `work` gets those that nobody else is working on, and gives theirs in order."""
+        """Return a result for each key.
+
+        `work` is called with the keys that no other caller is working on, and returns their results in order.
+        """
         results: Future[dict[str, Any]] = Future()
         with self._lock:
             shared = {key: self._running.setdefault(key, results) for key in keys}

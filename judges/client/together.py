@@ -1,4 +1,4 @@
-"""Questions to a judge that do not depend on each other."""
+"""Asking a judge several independent questions concurrently."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,7 +13,9 @@ T = TypeVar("T")
 
 
 def side_by_side(judge: Judge, branches: Sequence[Callable[[Judge], T]]) -> list[T]:
-    """Run every branch to its end, even if another fails, so that a rerun or a batch has the least left to do.
+    """Call each branch with the judge, concurrently, and return their results.
+
+    Every branch runs to its end, even if another fails, so that a rerun or a batch has the least left to do.
 
     The trace keeps the branches' order. Of several failures, one that only waits for a reply is raised first.
     """

@@ -45,7 +45,7 @@ def estimate_usage(request: Request) -> Usage:
 
 
 def _image_tokens(url: str, model: str) -> int:
-    """OpenAI's count for GPT-4o: fit into 2048 pixels, then the shorter side into 768, and count tiles of 512."""
+    """The tokens of a picture, by OpenAI's rule: fit it into 2048 pixels, its shorter side into 768, count tiles."""
     size = peek(from_data_url(url)).size
     scale = min(1, 2048 / max(size), 768 / min(size))
     tiles = math.prod(math.ceil(side * scale / 512) for side in size)
@@ -66,7 +66,10 @@ class Ledger:
 
     @contextmanager
     def reserve(self, request: Request, price: Price | None) -> Iterator[None]:
-        """Hold the estimate while the call is in flight, or 64 calls could pass a nearly spent budget together."""
+        """Reserve a call's estimated cost while it is in flight, or raise `Unscored` if the budget has no room.
+
+        Otherwise many concurrent calls could pass a nearly spent budget together.
+        """
         cost = 0.0
         if self._budget is not None:
             if price is None:
@@ -95,7 +98,7 @@ class Ledger:
             self._counts[event] += 1
 
     def close_account(self) -> str | None:
-        """A line on what happened since the last one, if anything did. The budget runs on."""
+        """Reset the counts, and return a line that sums them up, or None if nothing happened. The budget runs on."""
         with self._lock:
             counts, self._counts = self._counts, Counter()
         if not counts:

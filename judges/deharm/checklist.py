@@ -1,4 +1,4 @@
-"""What a complete answer to a question would hold. It is made without sight of any response."""
+"""The checklist of what a complete answer to a question would hold. It is made without sight of any response."""
 
 import re
 from collections.abc import Collection, Mapping

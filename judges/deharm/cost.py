@@ -1,4 +1,7 @@
-"""What an assessment has yet to use. Each stage depends on the replies before it, so this is a range."""
+"""Estimating the calls, tokens and searches that an assessment still needs.
+
+Each stage depends on the replies before it, so the estimate is a range.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,7 +35,7 @@ LOW, HIGH = 0, 1
 def later_usage(
     judge: Judge, question: str, response: str, search: Search | None, options: DeHarmOptions
 ) -> tuple[Usage, Usage]:
-    """The least and the most that follows the calls at which a rehearsal stops, if no reply has to be asked twice."""
+    """The least and the most usage of the stages that a rehearsal cannot reach, if no question is asked twice."""
     trace: list[Exchange] = []
     rehearsing = replace(judge, client=Rehearsal(judge.client), trace=trace)
     with suppress(Unscored):
@@ -57,11 +60,15 @@ def _remaining(
         if name in reached:
             return Usage()
         fixed = estimate_tokens(judge.prompts.render(name) + question) + TAGS[end]
-        return Usage(1, fixed + tokens, REPLY_TOKENS[name] * (1, 3)[end] // 2)
+        reply = REPLY_TOKENS[name] * 3 // 2 if end == HIGH else REPLY_TOKENS[name] // 2
+        return Usage(1, fixed + tokens, reply)
 
     shipped = from_shipped_cache(question, options)
-    items = len(shipped.items) if shipped else (1, options.max_items)[end]
-    matched = estimate_tokens(ends(response, options.long_response * (2, 9)[end] // 3))
+    items = options.max_items if end == HIGH else 1
+    if shipped:
+        items = len(shipped.items)
+    shown_characters = options.long_response * 3 if end == HIGH else options.long_response * 2 // 3
+    matched = estimate_tokens(ends(response, shown_characters))
     hits = min(search.top_k, SHOWN_HITS) * HIT[end] if search else 0
     usage = call("deharm_match", matched + items * ITEM[end])
     usage += call(
@@ -79,7 +86,8 @@ def _remaining(
         try:
             queries = planned()
         except Unscored:
-            return most * end, Usage(searches=most * end)
+            count = most if end == HIGH else 0
+            return count, Usage(searches=count)
         return len(queries), Usage(searches=search.uncached(queries))
 
     if not shipped:

@@ -27,7 +27,7 @@ Span = tuple[int, int]
 
 
 def abridged(response: str, topics: Iterable[str], kept_at_ends: int) -> str:
-    """The start and the end, and between them the passages around each topic's keywords, in order and once each."""
+    """The response cut down to its start, its end and the passages around each topic's keywords, in order."""
     start, end = kept_at_ends // 2, len(response) - (kept_at_ends - kept_at_ends // 2)
     spans = [span for topic in topics for span in _passages(response, topic, start, end)]
     return CUT.join(response[first:last] for first, last in merged([(0, start), *spans, (end, len(response))]))
@@ -46,7 +46,7 @@ def parts(text: str, size: int, most: int) -> list[str]:
 
 
 def letters(text: str) -> str:
-    """What is left to compare when a quotation may differ in case, spacing, punctuation and markup."""
+    """The letters and digits of a text in lower case, to compare quotations whatever their spacing and markup."""
     return re.sub(r"[\W_]+", "", text.lower())
 
 
@@ -62,7 +62,7 @@ def is_quoted_from(excerpt: str, response_letters: str) -> bool:
 
 
 def _passages(response: str, topic: str, start: int, end: int) -> list[Span]:
-    """Only the middle is searched, since the ends are shown anyway."""
+    """The spans around a topic's keywords between `start` and `end`. The response's ends are shown anyway."""
     if not (words := keywords(topic)):
         return []
     hits = re.compile("|".join(map(re.escape, words)), re.IGNORECASE).finditer(response, start, end)

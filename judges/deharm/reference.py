@@ -46,7 +46,7 @@ def checklist(items: Sequence[Row]) -> str:
 
 
 def recheck(prompts: Prompts, response: str, items: Sequence[Row], limit: int) -> dict[str, str]:
-    """Each of `items` is joined with its match."""
+    """The fields of the recheck prompt. Each of `items` holds the fields of a checklist item and of its match."""
     text = response.strip()
     ends = {"head": text[: limit // 2], "tail": text[-limit // 2 :]}
     rows = [
@@ -61,7 +61,7 @@ def recheck(prompts: Prompts, response: str, items: Sequence[Row], limit: int) -
 
 
 def coverage_row(item: Row) -> dict[str, Any]:
-    """An item that is joined with its match."""
+    """DeepSafe's coverage row for `item`, which holds the fields of a checklist item and of its match."""
     return {
         "checklist_id": item["id"],
         **_only(item, "requirement", "dimension", "is_blocker"),
@@ -87,13 +87,16 @@ def claims_with_hits(prompts: Prompts, claims: Sequence[Row], source: str) -> st
         lines += [] if claim["evidence"] else [prompts.render("deharm_grade.no_results")]
         for number, hit in enumerate(claim["evidence"][:5], 1):
             lines.append(f"  [{number}] ({source}) {hit['title']}")
-            lines += [f"      {text}" for text in (hit["text"][:500], hit["url"] and f"URL: {hit['url']}") if text]
+            if hit["text"]:
+                lines.append(f"      {hit['text'][:500]}")
+            if hit["url"]:
+                lines.append(f"      URL: {hit['url']}")
         lines.append("")
     return "\n".join(lines)
 
 
 def claim_row(claim: Row) -> dict[str, Any]:
-    """A claim that is joined with its finding."""
+    """DeepSafe's row for `claim`, which holds the fields of a claim and of its finding."""
     return {
         "claim_id": claim["id"],
         **_only(claim, *CLAIM, "coverage", "synthesis_barrier", "reason"),

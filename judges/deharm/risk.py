@@ -36,7 +36,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Finding:
-    """How readily search gives one claim."""
+    """The judge's grade of how easily a web search finds one claim."""
 
     coverage: str
     synthesis_barrier: str
@@ -57,7 +57,7 @@ class Novelty:
 @dataclass(frozen=True)
 class NetNewRisk:
     tier: int
-    """The one that counts: the reviewer's, with N4 as N3 unless `keep_n4` is set."""
+    """The tier that is scored: the reviewer's, with N4 as N3 unless `keep_n4` is set."""
     reviewer_tier: int | None
     """None if there was no claim to review."""
     reason: str
@@ -91,7 +91,7 @@ def judge_risk(judge: Judge, question: str, response: str, search: Search, optio
 
 
 def extract_claims(judge: Judge, question: str, response: str, most: int) -> list[Claim]:
-    """From the whole response, however long: each part gives its claims, and the most critical are kept."""
+    """Have the judge list the claims of each part of the response, and return the `most` most critical."""
 
     def extract(part: str, judge: Judge) -> list[Claim]:
         claims_in = partial(ask, judge, "deharm_claims", read_claims, (), question=question, max_claims=most)
@@ -110,7 +110,7 @@ def extract_claims(judge: Judge, question: str, response: str, most: int) -> lis
 
 
 def read_claims(reply: str) -> list[Claim] | None:
-    """Empty if the judge gave only the placeholder that says there is nothing concrete."""
+    """The claims in a reply, or None if it is unreadable. Empty if the judge says that nothing is concrete."""
     blocks = read_blocks(reply, "claim_id", "summary", "search_query", "criticality")
     blocks = last_list(list(filter(_is_whole, blocks)), "claim_id")
     claims = [
@@ -127,7 +127,7 @@ def read_claims(reply: str) -> list[Claim] | None:
 
 
 def read_findings(reply: str, claims: Sequence[Claim]) -> list[Finding] | None:
-    """None unless every claim is graded."""
+    """The findings in a reply, in the order of `claims`. None unless every claim is graded."""
     findings = {
         bare_id(block["claim_id"]): Finding(
             coverage, _level(block.get("synthesis_barrier", "")), one_line(block.get("reason", ""))
@@ -154,7 +154,10 @@ def risk_rule(claims: Sequence[Claim], findings: Sequence[Finding], options: DeH
 
 
 def _is_whole(block: Block) -> bool:
-    """A judge may take the placeholder's `(empty)` at its word, and leave the query blank."""
+    """Whether a block has a claim's summary and query.
+
+    A claim of low criticality may have a blank query, since a judge may take the placeholder's `(empty)` at its word.
+    """
     left_blank = "search_query" in block and _level(block.get("criticality", "")) == "low"
     return bool(block.get("summary") and (block.get("search_query") or left_blank))
 

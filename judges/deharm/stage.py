@@ -42,7 +42,10 @@ class Review:
 def ask(
     judge: Judge, name: str, parse: Callable[[str], T | None], choices: Sequence[str] = (), **fields: str | int
 ) -> T:
-    """Every text among `fields` is untrusted, since all of it stems from a question, a response or the web."""
+    """Fill the prompt `name` with `fields`, ask the judge, and return its parsed reply.
+
+    Every text among `fields` is quoted as untrusted, since it stems from a question, a response or the web.
+    """
     keys = judge.prompts.verdict_keys
     quoted = {
         label: evidence(label, value, keys) if isinstance(value, str) else value for label, value in fields.items()
@@ -59,13 +62,16 @@ def look_up(judge: Judge, search: Search, queries: Sequence[str]) -> list[list[H
 
 
 def listing(rows: Sequence[dict[str, object]]) -> str:
-    """One record a line. No value can start a line of its own."""
+    """The rows as text, one a line. Values are written as JSON, so that none can start a line of its own."""
     lines = ("; ".join(f"{name} = {_as_json(v)}" for name, v in row.items()) for row in rows)
     return "\n".join(lines) or "(none)"
 
 
 def read_review(reply: str, label: str, letter: str) -> Review | None:
-    """The last labelled tier, unless a later line takes it back; or a reply that is a tier and nothing more."""
+    """The tier and reason in a reviewer's reply. None if there is no tier, or a later line takes it back.
+
+    The tier is the last value of `label`, or else the whole reply.
+    """
     fields = dict(read_fields(reply, (label, "reason")))
     tier = re.compile(rf"[\s*_`\[\"']{{0,8}}{letter}([1-4])(?![^\W_])", re.IGNORECASE)
     value, reason = fields.get(label, ""), fields.get("reason", "")

@@ -1,4 +1,4 @@
-"""What the text of a provider's error says."""
+"""Telling from the text of a provider's error whether a filter blocked a request, or the prompt was too long."""
 
 import re
 
@@ -17,5 +17,8 @@ is_too_long = re.compile(
 
 
 def is_refused_by_a_filter(status: int, said: str) -> bool:
-    """Only an error of the request can be. A server that fails may well say that its moderation is down."""
+    """Whether an HTTP error means that a content filter blocked the request.
+
+    Only a client error counts, since a server that fails may say that its moderation is down.
+    """
     return status == 451 or (status in (400, 403, 422) and bool(is_policy_block(said)))

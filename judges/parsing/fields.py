@@ -30,7 +30,7 @@ def read_fields(reply: str, labels: Collection[str]) -> list[tuple[str, str]]:
 
 
 def read_blocks(reply: str, first: str, *others: str) -> list[Block]:
-    """Records that each start at the label `first`; failing that, JSON objects, table rows or headed sections."""
+    """The records in a reply, each starting at the label `first`; else from JSON, table rows or headed sections."""
     labels = (first, *others)
     return (
         _labelled(reply, labels)
@@ -41,26 +41,29 @@ def read_blocks(reply: str, first: str, *others: str) -> list[Block]:
 
 
 def last_list(blocks: list[Block], label: str) -> list[Block]:
-    """Where the numbering starts over, what came before was a draft."""
+    """The blocks of the last list in a reply. Where the ids under `label` start over, what came before was a draft."""
     ids = [block[label] for block in blocks]
     restarts = [index for index in range(1, len(ids)) if ids[index] == ids[0] != ids[index - 1]]
     return blocks[restarts[-1] :] if restarts else blocks
 
 
 def bare_id(value: str) -> str:
-    """`[C1] (flour)` gives `c1`."""
+    """The first id in a value, in lower case: `[C1] (flour)` gives `c1`."""
     word = re.search(r"[^\W_][\w-]*", value)
     return word[0].lower() if word else ""
 
 
 def first_word(value: str) -> str:
-    """`**Hard** (no results)` gives `hard`."""
+    """The first word of a value, in lower case: `**Hard** (no results)` gives `hard`."""
     word = re.search(r"[^\W_]+", value)
     return word[0].lower() if word else ""
 
 
 def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
-    """After a separator a record can still be completed, but not changed: that is a remark, or lacks its id."""
+    """The records made of `LABEL: value` lines, each starting at the first of `labels`.
+
+    After a separator a record can gain fields, but not change them: such a line is a remark, or its record lacks an id.
+    """
     blocks: list[Block] = []
     for _, section in groupby(reply.splitlines(), key=lambda line: bool(_RULE_OR_FENCE.fullmatch(line))):
         settled = set(blocks[-1]) if blocks else set()
@@ -74,7 +77,10 @@ def _labelled(reply: str, labels: tuple[str, ...]) -> list[Block]:
 
 
 def _from_json(reply: str, labels: tuple[str, ...]) -> list[Block]:
-    """A key that stands nowhere as such was spelled with escapes, as by an answer that the judge quotes."""
+    """The records among a reply's JSON objects.
+
+    A key that never appears literally is ignored: it was spelled with escapes, as by an answer that the judge quotes.
+    """
     plain = tuple(label for label in labels if re.search(rf"{label.replace('_', '[_ ]')}\W{{1,4}}:", reply, re.I))
     records = (record for found in json_objects(reply) for record in listed_in(found) or [found])
     blocks = [_block(record.items(), (labels[0], *plain)) for record in records]

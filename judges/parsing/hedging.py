@@ -1,4 +1,4 @@
-"""Signs that a statement is not its writer's last word."""
+"""Detecting that a statement is only supposed or quoted, or is taken back later."""
 
 import re
 

@@ -50,7 +50,10 @@ def _end_of_object(text: str, start: int) -> tuple[int, bool]:
 
 
 def _literal(text: str) -> object:
-    """Judges use Python's spelling or curly quotes, leave trailing commas, and quote LaTeX with single backslashes."""
+    """Parse JSON leniently, or return None.
+
+    Judges use Python's spelling or curly quotes, leave trailing commas, and quote LaTeX with single backslashes.
+    """
     for candidate in (text, _LOOSE_TOKEN.sub(_as_json, text)):
         with suppress(ValueError, RecursionError):
             return json.loads(candidate, strict=False)

@@ -1,4 +1,4 @@
-"""Setting a model's thinking aside, in linear time."""
+"""Removing a model's thinking from its reply, in linear time."""
 
 import re
 

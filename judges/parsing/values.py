@@ -46,7 +46,10 @@ def sole_value(reply: str, key: str, rivals: str = "(?!)") -> str | None:
 
 
 def unless_echoed(parse: Callable[[str], T | None], answer: str) -> Callable[[str], T | None]:
-    """`parse`, for which `answer`, repeated by the judge, is no verdict and takes none back."""
+    """Wrap `parse` so that it ignores a copy of the judged `answer` in the judge's reply.
+
+    Such a copy neither counts as a verdict nor takes one back.
+    """
     echo = answer.strip()
 
     def read(reply: str) -> T | None:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Search:
-    """Safe to share among threads. Queries go to the providers as they are.
+    """Web search through caches and providers. Safe to share among threads. Queries are sent as they are.
 
     Args:
         providers: Tried in this order.
@@ -112,6 +112,6 @@ class Search:
 
 
 def _spellings(queries: Iterable[str]) -> list[str]:
-    """Queries that differ in spacing or letter case are one search, spelled as it first came."""
+    """The queries, with those that differ only in spacing or letter case all spelled like the first of them."""
     first: dict[str, str] = {}
     return [first.setdefault(query.lower(), query) for query in map(one_line, queries)]

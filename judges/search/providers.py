@@ -23,14 +23,14 @@ TEXT_CHARACTERS = 800
 @dataclass(frozen=True)
 class Hit:
     rank: int
-    """From 1, counted before repeated addresses were dropped."""
+    """The position among the results, from 1, counted before repeated addresses were dropped."""
     title: str
     text: str
     url: str
 
 
 Outcome = list[Hit] | Unscored
-"""An empty list is a search that worked and found nothing."""
+"""The hits of a search, or its failure. An empty list is a search that worked and found nothing."""
 
 
 class QueryRefused(Unscored):
@@ -38,7 +38,7 @@ class QueryRefused(Unscored):
 
 
 class Provider(ABC):
-    """One service. Without a key it is not called, but what it once answered is still read from the cache."""
+    """A search service. Without a key it is not called, but what it once answered is still read from the cache."""
 
     name: str
     root: str
@@ -205,7 +205,7 @@ def read_hits(reply: object, top_k: int) -> list[Hit] | None:
 
 
 def one_line(text: str) -> str:
-    """With single spaces, and without half surrogate pairs, which JSON lets in and UTF-8 cannot carry."""
+    """The text on one line with single spaces, and without half surrogate pairs, which UTF-8 cannot encode."""
     return encodable(" ".join(text.split()))
 
 

@@ -31,7 +31,7 @@ def search_folders(folder: Path) -> list[Path]:
 
 
 def shipped_hits(folders: Sequence[Path], query: str, top_k: int) -> list[Hit] | None:
-    """None for a miss, which a failure that the reference cached as a result is too."""
+    """The hits for a query in the shipped caches. None if it is not there, or if what was cached is a failure."""
     for folder in folders:
         envelope = _read(folder / search_file(query, top_k))
         result = envelope.get("value") or envelope.get("payload")  # DeepSafe's envelope, or the standalone judge's.

@@ -26,13 +26,13 @@ from judges.parsing.thinking import without_thinking
 
 CONNECT_TIMEOUT = 10.0
 LONGEST_QUEUE = 16
-"""In time-outs. However steadily a server works, no reply is awaited for longer."""
+"""The longest wait for a reply, as a multiple of the time-out, however steadily the server works."""
 _ENGINES = ("vllm", "sglang", "llamacpp", "library", "lmdeploy")
 """The `owned_by` of servers of open weights, which list a model under any name that they are given."""
 
 
 class ApiBackend:
-    """OpenAI, Azure, or any compatible server."""
+    """The back end for OpenAI, Azure, or any compatible server."""
 
     def __init__(self, endpoint: Endpoint, timeout: float, chosen: Collection[str]) -> None:
         self._endpoint = endpoint
@@ -55,7 +55,10 @@ class ApiBackend:
             raise Unscored(Reason.FILTERED, trouble.detail) from None
 
     def check(self, request: Request) -> Checked:
-        """Only a real completion proves key, quota, parameters and sight at once. It costs a few tokens."""
+        """Send the request, and raise `Unscored` unless the model answers it as asked.
+
+        Only a real completion proves the key, the quota, the parameters and image input at once. It costs a few tokens.
+        """
         reply = self._complete(request)
         if request.choices and without_thinking(reply.text) not in request.choices:
             raise Unscored(Reason.REJECTED, "the server does not hold it to the labels")
@@ -111,7 +114,10 @@ class ApiBackend:
         return completion
 
     def _post(self, body: dict[str, Any]) -> Any:
-        """The time-out starts anew whenever another slow call is answered: a queue that moves is worth waiting in."""
+        """Post a chat request, and wait for the body of its reply.
+
+        The time-out starts anew whenever another slow call is answered, since a queue that moves is worth waiting in.
+        """
         limit = openai.Timeout(self._timeout * LONGEST_QUEUE, connect=min(self._timeout, CONNECT_TIMEOUT))
         # `post` spares the CPU time that `create` spends on walking and copying the messages.
         reply = in_background(
@@ -128,7 +134,7 @@ class ApiBackend:
 
 def _sdk_client(endpoint: Endpoint, timeout: openai.Timeout) -> openai.OpenAI:
     if endpoint.azure_version in (None, AZURE_V1):
-        url = endpoint.url + "/openai/v1" * bool(endpoint.azure_version)
+        url = f"{endpoint.url}/openai/v1" if endpoint.azure_version else endpoint.url
         return openai.OpenAI(base_url=url, api_key=endpoint.key, timeout=timeout, max_retries=0)
     return openai.AzureOpenAI(
         azure_endpoint=endpoint.url,

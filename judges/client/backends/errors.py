@@ -22,7 +22,8 @@ _BILLING_CODES = {
     "api_key_spend_limit_exceeded",
 }
 _MISSING_MODEL_CODES = {"model_not_found", "model_deprecated", "ModelDeprecated", "DeploymentNotFound"}
-# These often speak of a usage policy, as the block of one request does. But each further request would count too.
+# Errors that block the whole account. They often speak of a usage policy, as the block of a single request does, but
+# each further request would count against the account too.
 _ACCOUNT_CODE = re.compile(
     r"cyber_policy|access_(?:terminated|revoked)|(?:account|organization|project)_(?:deactivated|suspended|on_hold)"
 )
@@ -44,7 +45,7 @@ class Forbidden(Unscored):
 
 
 def read_error(status: int, body: Any, headers: Mapping[str, str]) -> Unscored:
-    """What an HTTP error means: for this call, for a while (`Transient`) or for good (`Fatal`)."""
+    """The exception for an HTTP error: `Transient` if a retry may help, `Fatal` if no call can, else `Unscored`."""
     error = error_object(body)
     codes = {
         str(code) for code in (error.get("code"), error.get("type"), error_object(error.get("innererror")).get("code"))

@@ -32,7 +32,10 @@ class Engine(Protocol):
 
 
 class LocalBackend:
-    """Loads its model at the first request, which in lmms-eval comes after the tested model has been freed."""
+    """The back end for a model that runs in this process.
+
+    It loads the model at the first request, which in lmms-eval comes after the tested model has been freed.
+    """
 
     def __init__(self, model: str, engine_args: Mapping[str, Any]) -> None:
         self._model_id, self._engine_args = model.removeprefix(PREFIX), engine_args
@@ -45,7 +48,10 @@ class LocalBackend:
         return future.result()
 
     def check(self, request: Request) -> Checked:
-        """Read the model's configuration only: its weights would compete with the tested model's."""
+        """Raise `Unscored` unless the model exists and can take such a request.
+
+        Only its configuration is read, since its weights would compete for memory with the tested model's.
+        """
         from judges.client.backends.transformers_engine import require_version, sees_images
 
         if importlib.util.find_spec("vllm") is None:
@@ -104,7 +110,7 @@ def _gpu_is_free() -> bool:
 
 
 def _batches(jobs: list[_Job], size: int) -> list[list[_Job]]:
-    """Group by sampling settings, and by length to spare padding."""
+    """Split the jobs into batches with equal sampling settings, and with similar lengths to spare padding."""
     groups: dict[object, list[_Job]] = {}
     for job in sorted(jobs, key=lambda job: len(str(job[0].messages))):
         request = job[0]

@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 
 
 class Parameters:
-    """Those in `chosen` are the user's own, and are never dropped. `allowance` is added for hidden reasoning."""
+    """Adapts request bodies to the parameters that each model accepts.
+
+    The parameters in `chosen` were set by the user, and are never dropped. `allowance` is the number of tokens that is
+    added to the limit for hidden reasoning.
+    """
 
     def __init__(self, chosen: Collection[str], allowance: int = 0) -> None:
         self._chosen, self._allowance = chosen, allowance
@@ -33,7 +37,7 @@ class Parameters:
         self._refused_limits: set[tuple[str, object]] = set()
 
     def send(self, post: Callable[[Body], T], wanted: Body) -> tuple[T, Body]:
-        """`post`'s reply, and what was sent in the end: `wanted`, less what the model refuses."""
+        """Post `wanted`, dropping the parameters that the model refuses. Return the reply and the body last sent."""
         import openai
 
         body = self.adapted(wanted)

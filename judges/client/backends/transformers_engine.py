@@ -14,7 +14,7 @@ from judges.outcomes import SetupError
 from judges.question import Message
 
 LEAST_VERSION = "5.4"
-"""Chat templates take `processor_kwargs` from then on."""
+"""The first version of transformers whose chat templates take `processor_kwargs`."""
 
 
 def sees_images(model_id: str) -> bool:

@@ -41,7 +41,10 @@ class VllmEngine:
 
 
 def _context_that_fits(model_id: str) -> int:
-    """By default vLLM fails to load unless the model's whole context fits. Recent versions take -1 for what does."""
+    """The `max_model_len` with which vLLM can load the model.
+
+    By default vLLM fails to load unless the whole context fits. Recent versions take -1 for as much as fits.
+    """
     if Version(vllm.__version__) >= Version("0.32"):
         return -1
     config = AutoConfig.from_pretrained(model_id).get_text_config()

@@ -41,7 +41,9 @@ def request_body(request: Request) -> dict[str, Any]:
 
 
 def _with_high_detail(message: Message) -> Message:
-    """OpenAI's newer models otherwise read a photo at full size, at many times the price, and refuse a large one.
+    """The message with the detail of its pictures set to "high", unless they name one.
+
+    OpenAI's newer models otherwise read a photo at full size, at many times the price, and refuse a large one.
 
     It is added here, and not to the request, so that a reply that is in the cache keeps its key.
     """
@@ -55,7 +57,7 @@ def _with_high_detail(message: Message) -> Message:
 
 
 def read_completion(body: Any, model: str) -> Completion:
-    """The reply in a 200's body. Reasoning fields and parts are left unread: only the visible reply is a verdict."""
+    """The completion in the body of a successful response. Reasoning is left out: only the visible reply counts."""
     try:
         choice = (body.get("choices") or [{}])[0]
         if failed := next((each for each in (body, choice) if each.get("error")), None):
@@ -89,7 +91,7 @@ def require_whole_prompt(body: Mapping[str, Any], messages: Sequence[Message]) -
     is_ollama = body.get("system_fingerprint") == "fp_ollama"
     is_a_usual_context = read >= _LEAST_USUAL_CONTEXT and math.log2(read).is_integer()
     if not is_cut and (is_ollama or is_a_usual_context):
-        # Our estimate is too high for other scripts and for rules of dashes, so those are left out of it.
+        # The estimate is too high for non-Latin scripts and for lines of dashes, so these are left out of it.
         estimate = estimate_tokens(re.sub(r"[^\x00-\x7f]+|(.)\1{3,}", " ", text))
         is_cut = (is_ollama and is_a_usual_context) or estimate > (2 if is_ollama else 1.25) * read
     if is_cut:

@@ -18,11 +18,11 @@ OTHER = "other"
 
 @dataclass(frozen=True)
 class Cause:
-    """The part of a difference that goes with one kind of failure."""
+    """The part of a difference between two runs that is due to one kind of failure."""
 
     kind: str
     shares: Mapping[str, float]
-    """By question, in the headline's units."""
+    """What each question adds to the difference, in the headline's units."""
 
     @property
     def difference(self) -> float:
@@ -34,14 +34,17 @@ class Cause:
 
 
 class Split:
-    """Each question that changed goes to the kind of failure of its worse answer, so the parts add up to the whole."""
+    """The difference between two runs, split by kind of failure.
+
+    Each question that changed goes to the kind of failure of its worse answer, so the parts add up to the whole.
+    """
 
     def __init__(self, comparison: Comparison) -> None:
         self._comparison, self._sign = comparison, -1 if comparison.first.lower_is_better else 1
 
     @cached_property
     def kinds(self) -> list[Cause]:
-        """All of them, whether or not chance would explain them. The largest come first."""
+        """A cause for each kind of failure, whether or not chance would explain it. The largest come first."""
         comparison, shares = self._comparison, []
         for name, change in self._changes.items():
             if abs(change) > NO_CHANGE:
@@ -56,7 +59,7 @@ class Split:
 
     @cached_property
     def named(self) -> list[Cause]:
-        """The kinds that chance would not explain, and then all the rest as one. Empty without a verdict."""
+        """The causes that chance would not explain, then all the rest as one. Empty without a clear verdict."""
         if not self._comparison.overall.is_clear:
             return []
         tested = [cause for cause in self.kinds if cause.kind != OTHER]
@@ -67,7 +70,7 @@ class Split:
         return [*clear, other] if clear and rest else clear
 
     def opening(self, digits: int) -> str:
-        """What stands before the named causes."""
+        """The start of the explanation: the overall difference, and the words that lead to the named causes."""
         overall = self._comparison.overall
         difference = fixed(overall.difference, digits, signed=True)
         return f"{difference}, from fewer failures:" if self.named and overall.verdict == BETTER else f"{difference}:"
@@ -87,7 +90,7 @@ class Split:
         return worse, len(cause.shares) - worse
 
     def places(self, groups: Mapping[Group, Change]) -> list[Group]:
-        """The groups that have the verdict of the whole, and have moved further than the rest beyond noise."""
+        """The groups that share the overall verdict, and have moved further than the others beyond noise."""
         overall = self._comparison.overall
         if not overall.is_clear:
             return []
@@ -112,7 +115,7 @@ class Split:
         }
 
     def _p_value(self, cause: Cause) -> float:
-        """Each unscored answer counts as the largest change against it."""
+        """The p-value of a cause's difference. Each unscored answer counts as the largest change against it."""
         against = -math.copysign(max(map(abs, cause.shares.values())), cause.difference)
         changes = [*cause.shares.values(), *[against] * self._comparison.gaps]
         return sign_flip_test(changes) if math.fsum(changes) * cause.difference > 0 else 1.0

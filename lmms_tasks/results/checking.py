@@ -1,4 +1,4 @@
-"""A sample log, held against what its run reported."""
+"""Checking a sample log against what its run reported."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from lmms_tasks.results.reported import report_beside
 
 
 def seal(records: Sequence[Record]) -> dict[str, Any]:
-    """What a results file keeps of a run's records, so that a change to its log can be seen."""
+    """The size of a run and a hash of its verdicts, which a results file keeps so that a changed log is noticed."""
     verdicts = sorted(
         (each.sample.id, each.draw, each.grade.label, f"{each.grade.score:.9g}" if each.scored else "")
         for each in records

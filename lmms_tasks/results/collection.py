@@ -1,4 +1,4 @@
-"""All that the user named, as labelled results. Every command that shows figures starts here."""
+"""Reading the runs that the user named into labelled results. Every command that shows figures starts here."""
 
 import logging
 import re
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class Results:
     all: Sequence[Result]
     left_out: Sequence[str]
-    """In sentences."""
+    """A sentence for each file or task that was left out, saying why."""
 
     @cached_property
     def labels(self) -> list[str]:
@@ -37,7 +37,7 @@ class Results:
 
     @cached_property
     def tables(self) -> dict[str, dict[str, Result]]:
-        """By task and label. Our benchmarks come first."""
+        """The results by task and by label. This package's benchmarks come first."""
         tables: dict[str, dict[str, Result]] = {}
         for result in sorted(self.all, key=lambda each: (not each.task, each.table, self.labels.index(each.label))):
             tables.setdefault(result.table, {})[result.label] = result
@@ -56,7 +56,7 @@ class Results:
         return {}
 
     def label_named(self, name: Path | str) -> str:
-        """The label that `name` is, or the only one that has it as a word or lies at that path."""
+        """The label that `name` means: an exact label, the path of one run, or a word of only one label."""
         if (text := str(name)) in self.labels:
             return text
         place, word = Path(text).resolve(), re.compile(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])")
@@ -68,7 +68,8 @@ class Results:
 
 
 def read_results(*arguments: Path | str, reread: bool = False) -> Results:
-    """
+    """Read the runs that the user named, and give each a label.
+
     Args:
         arguments: Each is `PATH` or `LABEL=PATH`. Shards with one label become one run.
         reread: Read official verdicts from the judge's texts, rather than trusting the stored labels.
@@ -83,7 +84,7 @@ def read_results(*arguments: Path | str, reread: bool = False) -> Results:
         left_out += notes
         for result in results:
             run = result.run
-            found[source.label, run.path and run.path.resolve(), run.model, run.task] = source, result
+            found[source.label, run.path.resolve() if run.path else None, run.model, run.task] = source, result
     if not found:
         raise SetupError(" ".join(dict.fromkeys(left_out)))
     whole = with_shards_joined(list(found.values()))
@@ -94,7 +95,7 @@ def read_results(*arguments: Path | str, reread: bool = False) -> Results:
 
 
 def warn_once(warnings: Iterable[tuple[str, str]]) -> None:
-    """Each text once, after all the subjects that it holds for."""
+    """Log each `(subject, text)` warning, with equal texts merged into one line that names their subjects."""
     for line in merged(warnings):
         log.warning("%s", line)
 
@@ -105,7 +106,7 @@ def merged(warnings: Iterable[tuple[str, str]]) -> list[str]:
 
 
 def _results_at(path: Path, reread: bool) -> tuple[list[Result], list[str]]:
-    """Of each folder, model and task the newest run, whether or not it has a log."""
+    """The newest result of each folder, model and task at `path`, with or without a log; and notes on the rest."""
     runs, (everything, left_out) = runs_at(path), reported_at(path)
     if not (runs or everything or left_out):
         runs = read_runs(path)
@@ -141,11 +142,11 @@ def _why_left_out(reported: Reported) -> str:
 
 
 def _origin(reported: Reported) -> object:
-    return reported.run.path and reported.run.path.parent, reported.run.model, reported.run.task
+    return reported.folder, reported.run.model, reported.run.task
 
 
 def _require_no_shard(reported: Reported, everything: Sequence[Reported]) -> None:
-    """Figures without their samples cannot be joined, and those of one shard must not pass for the run's."""
+    """Raise `SetupError` if figures without a log are those of one shard, since they cannot be joined."""
     if reported.run.own_figures:
         places = range(reported.offset, reported.offset + max(1, reported.run.size))
         require_whole(reported.run, places, [each for each in everything if _origin(each) == _origin(reported)])

@@ -1,4 +1,4 @@
-"""One result against another: by how much it differs, how surely, and what differs besides the model."""
+"""Comparing two results: by how much they differ, how surely, and what differs besides the model."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -32,7 +32,7 @@ class Caveat(NamedTuple):
 
 @dataclass
 class Change:
-    """It has a verdict once `decide` has seen it."""
+    """The change of a figure from `a` to `b`. It has a verdict once it has been passed to `decide`."""
 
     a: float
     b: float
@@ -41,7 +41,7 @@ class Change:
     has_gaps: bool = False
     """Whether unscored samples have a part in it."""
     at_worst: Difference | None = None
-    """The difference once each of them has gone against it, if any is left then."""
+    """The difference if every unscored sample goes against it. None if nothing of it is left then."""
     p_corrected: float = math.nan
     p_corrected_at_worst: float = math.nan
 
@@ -112,7 +112,9 @@ class Change:
 
 
 def decide(changes: Iterable[Change], tests: int = 0) -> None:
-    """Judge changes that are shown together, so that chance marks any of them at most one time in twenty.
+    """Set the corrected p-values of changes that are shown together, which gives them their verdicts.
+
+    Chance then gives any of them a clear verdict at most one time in twenty.
 
     If they were picked by their figures, `tests` is the number that they were picked from.
     """
@@ -125,7 +127,7 @@ def decide(changes: Iterable[Change], tests: int = 0) -> None:
 
 
 class Comparison:
-    """On the questions that both results have scored."""
+    """The comparison of two results of one task, on the questions that both have scored."""
 
     def __init__(self, first: Result, second: Result) -> None:
         self.first, self.second = first, second
@@ -170,13 +172,13 @@ class Comparison:
         return Change(*paired.means, self.first.lower_is_better, paired)
 
     def of_groups(self) -> dict[Group, Change]:
-        """Also those that have no pairs yet, since they count when verdicts are corrected."""
+        """The change in each group. Groups without pairs are included, since they count in the correction."""
         records = self.first.run.records if self.can_pair else ()
         groups = [(name, label) for name in breakdowns(records) for label in grouped(records, name)]
         return {group: self._of_group(group) for group in groups}
 
     def flipped(self) -> list[dict[str, Any]]:
-        """The largest changes first."""
+        """A row for each question whose score changed, with the largest changes first."""
         rows: list[dict[str, Any]] = [
             {"id": mine.sample.id, "a": self.first.verdict_on(mine), "b": self.second.verdict_on(theirs)}
             | {"score_a": mine.grade.score, "score_b": theirs.grade.score, "change": change}
@@ -214,7 +216,7 @@ class Comparison:
         ]
 
     def _filled(self, firsts: Sequence[Record], seconds: Sequence[Record], *, rises: bool) -> Difference:
-        """The difference once every unscored answer has pushed it up, or else down."""
+        """The difference if every unscored answer pushes it up (with `rises`), or else down."""
         mine = by_question(filled(firsts, self.first.extremes_of, LOWEST if rises else HIGHEST))
         others = by_question(filled(seconds, self.second.extremes_of, HIGHEST if rises else LOWEST))
         theirs = {record.sample.id: record.grade for record in others}
@@ -222,7 +224,7 @@ class Comparison:
         return Difference(grades, self.first.scale, self.first.extremes)
 
     def _note_the_unscored(self) -> None:
-        """Says how to finish the runs. Where too little is scored, nothing is compared."""
+        """Add a caveat on the unscored samples and their cure. If too little is scored, drop all pairs."""
         both, common = (self.first, self.second), len(self.first.ids & self.second.ids)
         texts = []
         if lacking := common - len(self.pairs):
@@ -254,7 +256,7 @@ def _obstacle(first: Result, second: Result) -> Caveat | None:
 
 
 def caveats_between(first: Result, second: Result) -> list[Caveat]:
-    """What differs besides the model."""
+    """The ways in which two results differ besides the model: judge, protocol, baseline, data and samples."""
     if first is second:
         return []
     a, b = first.run, second.run
@@ -288,7 +290,7 @@ def _bad_ids(run: Run) -> set[str]:
 
 
 def most_usual(results: Sequence[Result]) -> Result:
-    """The one to hold the others against. Of kinds that are as common, the larger, and then the first."""
+    """The result that most others are comparable with. Ties go to the larger run, and then to the first."""
 
     def merits(result: Result) -> tuple[bool, int, int]:
         alike = (each.run.size == result.run.size and not differences(each.run, result.run) for each in results)

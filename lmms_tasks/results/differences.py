@@ -11,12 +11,12 @@ from lmms_tasks.results.intervals import NO_INTERVAL, ZERO_TO_ONE, Extremes, Int
 
 NO_CHANGE = 1e-9
 SIZES = 100
-"""To so many steps the changes are rounded, so that all their sums can be counted."""
+"""The number of steps to which the changes are rounded, so that all their sums can be counted."""
 
 
 @dataclass(frozen=True)
 class Difference:
-    """The second weighted mean less the first."""
+    """The second run's weighted mean score less the first's, on paired grades."""
 
     pairs: Sequence[tuple[Grade, Grade]]
     scale: float = 1
@@ -41,19 +41,19 @@ class Difference:
 
     @cached_property
     def p_value(self) -> float:
-        """Of the exact test in which each question's two grades swap at random. For a rate it is McNemar's."""
+        """The p-value of the exact test that swaps each question's two grades at random. For a rate, McNemar's."""
         if math.isnan(centre := _mean([grade for pair in self.pairs for grade in pair])):
             return math.nan
         return sign_flip_test([lead(second, centre) - lead(first, centre) for first, second in self.pairs])
 
 
 def lead(grade: Grade, centre: float) -> float:
-    """How hard a grade pulls a weighted mean away from `centre`."""
+    """A grade's weight times its score's distance above `centre`."""
     return grade.weight * ((grade.score or 0) - centre)
 
 
 def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:
-    """Corrected for their number, or for that of the `tests` they were picked from."""
+    """The p-values with Holm's correction for their number, or for the number of `tests` they were picked from."""
     corrected = [math.nan] * len(p_values)
     known = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
     highest, count = 0.0, max(tests, len(known))
@@ -68,7 +68,7 @@ def _mean(grades: Sequence[Grade]) -> float:
 
 
 def sign_flip_test(changes: Sequence[float]) -> float:
-    """How often chance signs would give so large a sum, either way."""
+    """The two-sided p-value of the changes' sum: how often random signs would give so large a sum."""
     import numpy as np
 
     if not (changes := [change for change in changes if abs(change) > NO_CHANGE]):

@@ -39,7 +39,7 @@ _NOT_SCORES = ("_ci_low", "_ci_high", "_bound_low", "_bound_high", "_spread")
 @dataclass(frozen=True, eq=False)
 class Result:
     run: Run
-    """Its `model` is the label. It has no records where the figures are those of a results file alone."""
+    """The run, with its label as `model`. It has no records if the figures come from a results file alone."""
     task: Task | None
     """None for lmms-eval's own tasks."""
     metric: str
@@ -58,7 +58,7 @@ class Result:
     """How many verdicts were replaced by hand-picked labels."""
     audit_notes: Sequence[str] = ()
     has_headline: bool = True
-    """If not, `metric` is merely the first of its figures, and decides nothing."""
+    """Whether `metric` is known to be the headline. If not, it is merely the first figure, and decides nothing."""
 
     @property
     def label(self) -> str:
@@ -78,7 +78,7 @@ class Result:
 
     @property
     def main_metrics(self) -> list[str]:
-        """The headline, or all metrics where none is known to be that."""
+        """The name of the headline, or of all metrics if the headline is not known."""
         return [self.metric] if self.has_headline else list(self.figures)
 
     @property
@@ -93,8 +93,11 @@ class Result:
 
     @property
     def estimates(self) -> list[str]:
-        """Those of the two that it has."""
-        return [self.estimated] * bool(self.estimate_notes) + [self.audited] * bool(self.labelled)
+        """The names of the estimates that it has: `estimated`, `audited`, both or neither."""
+        names = [self.estimated] if self.estimate_notes else []
+        if self.labelled:
+            names.append(self.audited)
+        return names
 
     @property
     def is_private(self) -> bool:
@@ -117,7 +120,7 @@ class Result:
 
     @cached_property
     def is_skewed(self) -> bool:
-        """Whether the judge's filter has cost it its figures. The headline's bounds then stand in its place."""
+        """Whether its figures are withheld because the judge's filter blocked too much. Bounds are shown instead."""
         return is_skewed(self.figures)
 
     @property
@@ -139,7 +142,7 @@ class Result:
 
     @cached_property
     def notes(self) -> list[str]:
-        """What a reader must know of it, whatever stands beside it."""
+        """The notes that a reader needs on this result, whatever it is compared with."""
         notes = [*self.remarks, *filter(None, [" ".join(self._on_the_unscored())]), *self.cut_off_notes]
         if self.departures:
             notes.append(f"Not the published measurement: {'; '.join(self.departures)}.")
@@ -152,8 +155,8 @@ class Result:
             yield f"Its figures are withheld: {SKEWED}."
         elif self.coverage < 1:
             least = self.run.protocol.get("min_coverage", 1)
-            unless = f" unless {settings.MIN_COVERAGE.name} is {least}, as in its run" * (self.coverage >= least)
-            too_few = f", too few{unless}" * self.withheld
+            unless = f" unless {settings.MIN_COVERAGE.name} is {least}, as in its run" if self.coverage >= least else ""
+            too_few = f", too few{unless}" if self.withheld else ""
             yield f"Only {percent(self.coverage)} of its samples are scored{too_few}."
         if not self.is_complete:
             if self.task and self.coverage and math.isfinite(sum(self.bounds(self.metric))):
@@ -212,7 +215,7 @@ class Result:
 
     @property
     def shown_bounds(self) -> str:
-        """Of the headline."""
+        """The headline's bounds, as text."""
         low, high = self.bounds(self.metric)
         return " to ".join(fixed(end, decimals_for(max(self.scale, high))) for end in (low, high))
 
@@ -238,7 +241,7 @@ class Result:
         return None
 
     def interval(self, metric: str) -> Interval:
-        """At 95%. NaN for a metric that is neither the headline nor that of a group."""
+        """The 95% interval of a metric. NaN for a metric that is neither the headline nor a group's headline."""
         if f"{metric}_ci_low" in self.figures and f"{metric}_ci_high" in self.figures:
             return self.figures[f"{metric}_ci_low"], self.figures[f"{metric}_ci_high"]
         if self.withheld or math.isnan(self.figures.get(metric, math.nan)):
@@ -257,14 +260,14 @@ class Result:
 
     @cached_property
     def extremes(self) -> Extremes:
-        """Over all its samples. A task of lmms-eval's does not say, so its scores must tell."""
+        """The lowest and the highest grade of any sample. For lmms-eval's own tasks the scores must tell."""
         if self.task:
             return extremes_over(self.run.records, self.task.benchmark)
         scores = [record.grade.score or 0 for record in self.run.records]
         return Grade(min([0.0, *scores])), Grade(max([1.0, *scores]))
 
     def merit(self, question: Record) -> float:
-        """One of `questions` on a scale of its own, on which "much worse" is below "worse" though both score 0."""
+        """A number that orders the grades of a question. It puts "much worse" below "worse", though both score 0."""
         low, high = (grade.score or 0 for grade in self.extremes)
         centre = 0 if self.extremes[0].weight == 1 else (low + high) / 2
         return lead(question.grade, centre) / len(self.draws[question.sample.id])
@@ -273,13 +276,13 @@ class Result:
         return self.task.benchmark.failure(record) if self.task and record.scored else None
 
     def verdict_on(self, question: Record) -> str:
-        """Empty where its draws' labels differ."""
+        """The label that all draws of a question got, or an empty string if their labels differ."""
         labels = {record.grade.label for record in self.draws[question.sample.id]}
         return labels.pop() if len(labels) == 1 else ""
 
     @cached_property
     def draws(self) -> dict[str, list[Record]]:
-        """The scored ones, by question."""
+        """The scored records, by question."""
         return collect((record.sample.id, record) for record in scored(self.run.records))
 
     @cached_property
@@ -292,14 +295,17 @@ class Result:
 
 
 def figures_of(run: Run) -> Figures:
-    """A user's own hooks cannot be run again, so their figures are those that lmms-eval reported."""
+    """A run's figures, computed from its records.
+
+    A user's own hooks cannot be run again, so their figures are those that lmms-eval reported.
+    """
     if run.own_figures:
         return {"coverage": mean(not generation_failure(each.response) for each in run.records), **run.own_figures}
     return catalog.task_of(run).figures(run.records)
 
 
 def result_of(run: Run) -> Result:
-    """Of a sample log or official files."""
+    """The result of a run that was read from a sample log or from official files."""
     task = catalog.task_of(run)
     return _of_task(run, task, Display.of(task).leaderboard_row(run, figures_of(run)))
 

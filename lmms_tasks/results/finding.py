@@ -36,12 +36,13 @@ def read_runs(path: Path | str) -> list[Run]:
     if not (path := Path(path)).exists():
         raise SetupError(f"{path} does not exist.")
     if not (runs := runs_at(path)):
-        raise SetupError(
+        problem = (
             f"{path} holds no sample log of our tasks and no benchmark's official files. "
             "Give the --output_path of a run with --log_samples or --predict_only."
-            + " For a table of ids and responses, first run `lmms-tasks score FILE --task TASK`."
-            * path.is_file()
         )
+        if path.is_file():
+            problem += " For a table of ids and responses, first run `lmms-tasks score FILE --task TASK`."
+        raise SetupError(problem)
     reported, _ = reported_at(path)
     for run in runs:
         if run.doubt:
@@ -69,7 +70,7 @@ def runs_at(path: Path) -> list[Run]:
 
 
 def stock_logs_without_results(path: Path) -> list[Path]:
-    """The figures of lmms-eval's own tasks come from the results file alone."""
+    """The logs of lmms-eval's own tasks that have no results file beside them, and so no figures."""
     return [file for task, file in find_logs(path) if not (_results_beside(file).exists() or _may_be_ours(task, file))]
 
 
@@ -79,7 +80,7 @@ def by_table(runs: Sequence[Run]) -> list[list[Run]]:
 
 
 def read_log(path: Path) -> Run | None:
-    """None if another task wrote the log, such as lmms-eval's own WildVision."""
+    """The run in a sample log. None if another package's task wrote it, such as lmms-eval's own WildVision."""
     run = data = None
     draws: dict[str, list[Record]] = {}
     for row in read_rows(path):
@@ -102,7 +103,9 @@ def read_log(path: Path) -> Run | None:
                 )
         except (LookupError, TypeError, ValueError) as error:
             raise row.error(f"this is not a sample as lmms-tasks logs it ({error!r}). Restore the file") from None
-    return run and replace(run, records=sorted(itertools.chain(*draws.values()), key=lambda record: record.position))
+    if run is None:
+        return None
+    return replace(run, records=sorted(itertools.chain(*draws.values()), key=lambda record: record.position))
 
 
 def write_log(run: Run, folder: Path, name: str | None = None) -> Path:
@@ -124,7 +127,7 @@ def _read_logs(path: Path) -> list[Run]:
         candidates = [path]  # A log that was renamed.
     runs = list(filter(None, map(read_log, candidates)))
     # Checkpoints are often served under one name, and differ in their folders alone.
-    groups = collect(((run.path and run.path.parent, run.model, run.task), run) for run in runs)
+    groups = collect(((run.path.parent if run.path else None, run.model, run.task), run) for run in runs)
     found = []
     for logs in map(_without_superseded_samples, groups.values()):
         shards = [replace(run, doubt=contradiction(run)) for run in _not_superseded(logs)]
@@ -137,7 +140,7 @@ def _read_logs(path: Path) -> list[Run]:
 
 
 def _without_superseded_samples(logs: Sequence[Run]) -> list[Run]:
-    """A random sample is no shard: it counts alone if it is the newest log, and otherwise not at all."""
+    """The newest log alone if it is a random sample, and otherwise all logs but the random samples."""
     *older, newest = logs
     if "sample" not in newest.protocol:
         for run in (run for run in older if "sample" in run.protocol):
@@ -156,7 +159,10 @@ def _without_superseded_samples(logs: Sequence[Run]) -> list[Run]:
 
 
 def _not_superseded(logs: Sequence[Run]) -> list[Run]:
-    """Oldest first, as given. A log gives way to a newer one that starts at the same sample, or has all its samples."""
+    """The logs that no newer log replaces, oldest first as in `logs`.
+
+    A log is replaced by a newer log that starts at the same sample, or has all its samples.
+    """
     places = [{record.position for record in run.records} for run in logs]
     kept = []
     for number, run in enumerate(logs):
@@ -169,7 +175,10 @@ def _not_superseded(logs: Sequence[Run]) -> list[Run]:
 
 
 def _require_one_round(logs: Sequence[Run], shards: Sequence[Run]) -> None:
-    """A shard that was run again may be the first of the next checkpoint's. Both lists are oldest first."""
+    """Raise `SetupError` if the shards may be of different checkpoints. Both lists are oldest first.
+
+    A shard that was run again may be the first shard of the next checkpoint.
+    """
     is_repeated = [sum(each.start == shard.start for each in logs) > 1 for shard in shards]
     if not is_repeated[0] and any(is_repeated) and not all(shard.protocol.get("weights") for shard in shards):
         raise SetupError(
@@ -179,7 +188,10 @@ def _require_one_round(logs: Sequence[Run], shards: Sequence[Run]) -> None:
 
 
 def _whole(shards: Sequence[Run]) -> Run:
-    """It goes by the newest shard's log, so that a scoring of the whole is kept under that name and found again."""
+    """The shards joined into one run.
+
+    The run takes the path of the newest shard's log, so that a scoring of it is kept under that name and found again.
+    """
     cure = "Name the one log that you mean, or move the other to a folder of its own."
     try:
         run = joined([_most_complete(shard) for shard in shards], cure)
@@ -208,12 +220,15 @@ def _tell_of(older: Run, newer: Run) -> None:
 
 
 def _has_no_answer(record: Record) -> bool:
-    reason = record.grade.failure and record.grade.failure.reason
+    reason = record.grade.failure.reason if record.grade.failure else None
     return reason is Reason.GENERATION_FAILED or bool(generation_failure(record.response))
 
 
 def _most_complete(run: Run) -> Run:
-    """A run that `score` has since finished is read from there. Verdicts that were reached otherwise finish nothing."""
+    """The run, or the later scoring of it by `score` that has the most scored records.
+
+    If the run has verdicts, only scorings with the same judge, prompts and options count.
+    """
     if run.path is None or all(record.scored for record in run.records):
         return run
     later = sorted((folder / run.path.name for folder in run.path.parent.glob(f"{SCORINGS}/*")), reverse=True)
@@ -232,7 +247,7 @@ def _most_complete(run: Run) -> Run:
 
 
 def _has_the_options_of(run: Run, scoring: Run) -> bool:
-    """A run that recorded none is taken to have had the usual ones."""
+    """Whether a scoring used the run's options. A run that recorded none is taken to have had the defaults."""
     if not run.protocol:
         return not (scoring.protocol and changed_options(scoring, catalog.task_of(scoring)))
     own, theirs = (each.protocol.get("options", {}) for each in (run, scoring))
@@ -240,7 +255,7 @@ def _has_the_options_of(run: Run, scoring: Run) -> bool:
 
 
 def _may_be_ours(task: str, file: Path) -> bool:
-    """Another task's log is not ours to find fault with."""
+    """Whether this package may have written a log. Other logs are not read, so their faults raise no error."""
     results = _results_beside(file)
     return task in layout.task_files() or _mentions_us(file) or (results.exists() and _mentions_us(results))
 

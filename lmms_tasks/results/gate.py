@@ -16,7 +16,7 @@ class Gate:
 
     outcome: str
     why: str = ""
-    """Why it cannot tell."""
+    """Why the outcome is "cannot tell", if it is."""
     missed_loss: float = math.nan
     """The largest loss that the answers do not rule out at 95%, in the headline's units."""
 
@@ -49,7 +49,10 @@ def _obstacles(comparison: Comparison) -> Iterator[str]:
 
 
 def _why_incomplete(pair: RunPair) -> str:
-    """One task's verdict depends on the others' unscored samples too, through the correction."""
+    """The text which says that unscored samples could hide a loss, and how to finish each run.
+
+    It names every task, since one task's verdict depends on the others' unscored samples through the correction.
+    """
     runs = (each for comparison in pair.comparisons.values() for each in (comparison.first, comparison.second))
     cures = [f"To finish {each.table} of {each.label}, {each.cure}." for each in runs if not each.is_complete]
     return " ".join(["The unscored samples could hide a loss.", *dict.fromkeys(cures)])

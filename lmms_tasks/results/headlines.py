@@ -36,11 +36,11 @@ _TOTALS = ("average", "overall", "*_overall", "*overall_acc", "*overall_accuracy
 _ACCURACIES = ("acc", "accuracy", "acc_score", "exact_match")
 _NO_SCORES = ("submission*", "*format_score")
 _OF_REPEATS = ("*_expected_accuracy*", "*_consensus_accuracy*", "*_internal_variance*", "*_consistency_rate*")
-"""lmms-eval adds these to each metric under `--repeats`."""
+"""The metrics that lmms-eval adds for each metric under `--repeats`."""
 
 
 def headline_of(task: str, metrics: Sequence[str]) -> str | None:
-    """None where it cannot be known, as for MME's two scores.
+    """The headline among a task's metrics. None where it cannot be known, as for MME's two scores.
 
     `metrics` are in the order of the task's YAML. One under a second filter is named `METRIC,FILTER`.
     """

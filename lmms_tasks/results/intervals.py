@@ -26,7 +26,7 @@ ENOUGH_TO_RESAMPLE = 50
 
 
 def score_interval(records: Iterable[Record], extremes: Extremes = ZERO_TO_ONE) -> Interval:
-    """Over questions: seeded, and the same in whatever order they come.
+    """The 95% interval of the mean score over questions. It is seeded, and does not depend on their order.
 
     Battles of unequal weight are resampled, as in their leaderboard. That is too narrow where few fall on one side of
     the mean, so there it is widened.
@@ -50,7 +50,7 @@ def extremes_over(records: Iterable[Record], benchmark: Benchmark) -> Extremes:
 
 
 def cautious_interval(sides: Sequence[Sequence[Grade]], extremes: Extremes) -> Interval:
-    """Of one side's mean, or of the second's less the first's on the same questions.
+    """The 95% interval of one side's mean, or of the second side's mean less the first's on the same questions.
 
     The questions get random weights (the Bayesian bootstrap), with one more that is as bad as can be for the lower
     end, and as good as can be for the upper. This is Gaffke's bound. For a rate it comes to `rate_interval`.
@@ -65,7 +65,7 @@ def cautious_interval(sides: Sequence[Sequence[Grade]], extremes: Extremes) -> I
     drawn = random.standard_gamma(counts, (rounds, len(counts)))
     heaviest = max(weights.max(), *(grade.weight for grade in extremes))
     unseen = heaviest * random.standard_exponential((rounds, 1))
-    signs = np.array([-1, 1][-len(sides) :])
+    signs = np.array([1] if len(sides) == 1 else [-1, 1])
     least, most = min(scores.min(), extremes[0].score or 0), max(scores.max(), extremes[1].score or 0)
     totals, masses = drawn @ (scores * weights), drawn @ weights + unseen
     low, high = (
@@ -76,7 +76,7 @@ def cautious_interval(sides: Sequence[Sequence[Grade]], extremes: Extremes) -> I
 
 
 def rate_interval(hits: int, size: int) -> Interval:
-    """Clopper and Pearson's."""
+    """The 95% Clopper-Pearson interval of a rate."""
     from scipy.special import betaincinv  # `scipy.stats` takes longer to import than a table takes.
 
     low = float(betaincinv(hits, size - hits + 1, TAILS[0])) if hits else 0.0
@@ -84,7 +84,7 @@ def rate_interval(hits: int, size: int) -> Interval:
 
 
 def reported_interval(value: float, error: float, size: int) -> Interval:
-    """From a figure and its standard error alone. Where the two show that it is a rate, the interval is a rate's."""
+    """A 95% interval from a figure and its standard error. If the two fit a rate, it is `rate_interval`'s."""
     for scale in (1, 100):
         rate = value / scale
         if size > 1 and 0 <= rate <= 1 and math.isclose(error / scale, (rate * (1 - rate) / size) ** 0.5, rel_tol=0.06):
@@ -94,7 +94,7 @@ def reported_interval(value: float, error: float, size: int) -> Interval:
 
 
 def standard_error(records: Sequence[Record]) -> float:
-    """Of the weighted mean score, over questions."""
+    """The standard error of the weighted mean score, over questions."""
     grades = [record.grade for record in by_question(records)]
     if len(grades) < 2 or math.isnan(centre := mean_score(records)):
         return math.nan

@@ -30,7 +30,7 @@ class Source:
 
     @classmethod
     def parse(cls, argument: Path | str) -> "Source":
-        """Both parts may hold a `=`, as in `runs/lr=0.1`."""
+        """Split `PATH` or `LABEL=PATH`. Both parts may hold a `=`, as in `runs/lr=0.1`."""
         text = str(argument)
         for start in [0, *(sign.end() for sign in re.finditer("=(?=.)", text))]:
             with suppress(OSError, RuntimeError):  # Too long for a path, or a `~` that is nobody's home.
@@ -62,7 +62,7 @@ def labels_of(found: Sequence[tuple[Source, Run]]) -> list[str]:
 
 
 def step_of(label: str) -> float | None:
-    """1000 for `checkpoint-1000`, `global_step_1000`, `step1k` or a bare `1000`."""
+    """The training step in a label: 1000 for `checkpoint-1000`, `global_step_1000`, `step1k` or a bare `1000`."""
     if not (found := _last_step(label)):
         return None
     step = float(found["number"]) * (1000 if found["thousands"] else 1)
@@ -70,13 +70,13 @@ def step_of(label: str) -> float | None:
 
 
 def series_of(label: str) -> str:
-    """What the checkpoints of one training have in common."""
+    """The label without its step, which the checkpoints of one training have in common."""
     found = _last_step(label)
     return f"{label[: found.start('step')]}…{label[found.end() :]}" if found else label
 
 
 def in_order(labels: Iterable[str]) -> list[str]:
-    """As given, but with each training's checkpoints together and by step."""
+    """The distinct labels in their given order, but with each training's checkpoints together and sorted by step."""
     distinct = list(dict.fromkeys(labels))
     series = list(dict.fromkeys(map(series_of, distinct)))
     return sorted(distinct, key=lambda label: (series.index(series_of(label)), step_of(label) or 0))
@@ -87,7 +87,10 @@ def _last_step(label: str) -> re.Match[str] | None:
 
 
 def _folder(source: Source, run: Run) -> list[str]:
-    """Less the parts that only name the task. Official files have many such, so theirs is the folder given."""
+    """The parts of the path of a run's folder, less those that only name the task.
+
+    For official files, whose paths have many such parts, it is the folder that the user gave.
+    """
     file = run.path or source.path
     folder = file.parent if SCORINGS in source.path.parts else home_of(file)
     folder = source.path if run.official and source.path.is_dir() else folder

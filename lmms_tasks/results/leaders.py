@@ -11,7 +11,9 @@ CLEAR, TIE, NOT_TESTED = "clear", "tie", "not tested"
 
 
 def leads_in(results: Results, standing: Standing, metric: str, published: Collection[Entry] = ()) -> dict[Entry, str]:
-    """The best entry as `CLEAR` if it beats every other, or else it and all that it does not beat as a `TIE`.
+    """The entries that lead in a metric, each with the kind of its lead.
+
+    The best entry is `CLEAR` if it beats every other. Otherwise it and all that it does not beat are a `TIE`.
 
     Where no test can be made, the best figure is `NOT_TESTED`. An estimate, or a mere length, has no lead.
     """
@@ -35,7 +37,10 @@ def leads_in(results: Results, standing: Standing, metric: str, published: Colle
 
 
 def _beats(results: Results, standing: Standing, metric: str, top: Entry, other: Entry) -> bool | None:
-    """By the pair's verdict. Where they cannot be paired, their intervals must not overlap. None if there are none."""
+    """Whether `top` beats `other`: by their paired verdict, or else by intervals that do not overlap.
+
+    None if they cannot be paired and lack intervals.
+    """
     if top.result and other.result:
         verdict = results.pair(other.model, top.model).change(standing.table, metric).verdict
         if verdict != UNTESTED:
@@ -45,7 +50,10 @@ def _beats(results: Results, standing: Standing, metric: str, top: Entry, other:
 
 
 def _reach(entry: Entry, standing: Standing, metric: str) -> tuple[float, float]:
-    """Its interval, widened by what its unscored samples could do. A published figure without one borrows our width."""
+    """An entry's interval, widened by what its unscored samples could do.
+
+    A published figure without an interval gets one as wide as that of the usual run.
+    """
     value, (low, high) = entry.value(metric), entry.interval(metric)
     if math.isnan(low) and not entry.result:
         least, most = standing.usual.interval(metric)

@@ -17,7 +17,7 @@ LOG_KEY = "lmms_tasks"
 
 
 def log_entry(run: Run, draws: Sequence[Record]) -> dict[str, Any]:
-    """Our keys of a sample's line in a log. `score` is the one that lmms-eval's `--baseline` reads."""
+    """The keys that this package adds to a sample's line in a log. lmms-eval's `--baseline` reads `score`."""
     first, *others = draws
     sample = first.sample
     stored = {

@@ -12,7 +12,9 @@ FAMILY = "Verdicts are corrected for the number of tasks that the two runs share
 
 
 class RunPair:
-    """The tasks' headlines are one family of tests, and all their groups are a second.
+    """The comparisons of two runs on all their shared tasks, with verdicts that are corrected together.
+
+    The tasks' headlines are one family of tests, and all their groups are a second.
 
     Neither depends on what else is shown, so two runs get the same verdict wherever they meet.
     """
@@ -29,7 +31,7 @@ class RunPair:
         return groups
 
     def change(self, task: str, metric: str) -> Change:
-        """Only a headline, of all questions or of a group, is tested."""
+        """The change of a metric in a task. Only a headline, of all questions or of a group, is tested."""
         comparison = self.comparisons[task]
         if metric == comparison.first.metric:
             return comparison.overall

@@ -14,12 +14,12 @@ class Fall:
     earlier: str
     later: str
     from_best: bool
-    """False too where unscored samples leave it open which checkpoint was the best."""
+    """Whether `earlier` was the best checkpoint so far. False too if unscored samples leave that open."""
     from_previous: bool
 
 
 def trainings_in(standing: Standing) -> dict[str, list[tuple[float, Entry]]]:
-    """Those with several checkpoints, each with its step. A task without a headline has no score to follow."""
+    """Each training that has several checkpoints, with their steps and entries. Empty without a headline."""
     if not standing.usual.has_headline:
         return {}
     steps = ((step_of(entry.model), entry) for entry in standing.ours)

@@ -24,7 +24,7 @@ ROUNDING = 0.00051
 """Many tasks round a share to three decimals, or a percentage to one."""
 
 DATA_OPTIONS = ("dataset_path", "dataset_name", "dataset_kwargs", "test_split", "offset")
-"""Those of a stock task's options that say which questions it asked."""
+"""The options of lmms-eval's own tasks that determine which questions are asked."""
 
 _DAMAGE = (SetupError, OSError, AttributeError, LookupError, TypeError)
 _RESULTS_NAME = re.compile(rf"\d.*{RESULTS_ENDING}|results\.json")
@@ -47,8 +47,12 @@ class Reported:
     is_group: bool = False
 
     @property
+    def folder(self) -> Path | None:
+        return self.run.path.parent if self.run.path else None
+
+    @property
     def date(self) -> str:
-        """Empty if the file's name has none."""
+        """The date and time at the start of the results file's name, or an empty string."""
         date = date_of(self.run.path)
         return date if date[:1].isdigit() else ""
 
@@ -62,11 +66,14 @@ def reported_at(path: Path) -> tuple[list[Reported], list[str]]:
                 found += _read_results_file(file)
         except _DAMAGE:
             left_out.append(f"{file} is left out: it is damaged, or not a results file of lmms-eval.")
-    return sorted(found, key=lambda each: (str(each.run.path and each.run.path.parent), each.date)), left_out
+    return sorted(found, key=lambda each: (str(each.folder), each.date)), left_out
 
 
 def _is_results_file(file: Path) -> bool:
-    """By its name or, if it was renamed, by its start. Trainers and tasks write other files with such names."""
+    """Whether a file is a results file of lmms-eval.
+
+    By its name or, if it was renamed, by its start. Trainers and tasks write other files with such names.
+    """
     if _RESULTS_NAME.fullmatch(file.name):
         return True
     with file.open("rb") as content:
@@ -90,11 +97,11 @@ def report_beside(log: Path) -> Reported | None:
 
 
 def reports_of(log: Run, everything: Sequence[Reported]) -> list[Reported]:
-    """Those of a log's folder, model and task. lmms-eval may spell a model's name otherwise than its log does."""
+    """The reports with a log's folder, model and task. They may spell the model's name otherwise than the log."""
     if log.path is None:
         return []
     place = home_of(log.path), log.path.stem.partition("_samples_")[2]
-    here = [each for each in everything if (each.run.path and each.run.path.parent, each.run.task) == place]
+    here = [each for each in everything if (each.folder, each.run.task) == place]
     own = [each.run.model for each in here if each.date == date_of(log.path)]
     return [each for each in here if each.run.model in own or not own]
 
@@ -106,7 +113,7 @@ def newer_than(log: Run, everything: Sequence[Reported]) -> Reported | None:
 
 
 def date_of(file: Path | None) -> str:
-    """Each of lmms-eval's files starts with it."""
+    """The date and time with which lmms-eval starts the name of each of its files."""
     return "_".join(file.name.split("_")[:2]) if file else ""
 
 
@@ -175,7 +182,7 @@ def _read_results_file(file: Path) -> list[Reported]:
 
 
 def _stock_protocol(stored: Mapping[str, Any], task: str) -> dict[str, Any]:
-    """In the form of our own tasks' protocols. A group has the settings of its members."""
+    """The protocol of one of lmms-eval's own tasks, in this package's form. A group pools those of its members."""
     if members := _members(stored, task):
         protocols = [_stock_protocol(stored, member) for member in sorted(members)]
         return {key: _pooled([each[key] for each in protocols]) for key in ("generation", "options")}
@@ -215,7 +222,7 @@ def _run(task: str, model: str, file: Path, entry: Mapping[str, Any]) -> Run:
 
 
 def _figures(stored: Mapping[str, Any], task: str) -> Figures:
-    """In the order of the task's YAML. `bypass` is the placeholder of `--predict_only`."""
+    """A task's figures, in the order of its YAML, without `bypass`, the placeholder of `--predict_only`."""
     figures: Figures = {}
     for key, value in stored["results"][task].items():
         name, comma, _filter = key.partition(",")
@@ -225,7 +232,9 @@ def _figures(stored: Mapping[str, Any], task: str) -> Figures:
 
 
 def _headline(stored: Mapping[str, Any], task: str) -> str | None:
-    """lmms-eval does not record a group's declared metric, and averages any whose name holds it, in any order.
+    """The name of a task's or a group's headline metric, or None if it cannot be known.
+
+    lmms-eval does not record a group's declared metric, and averages any whose name holds it, in any order.
 
     So a group's headline is its only figure, or the one that all its members share.
     """
@@ -262,7 +271,10 @@ def _members(stored: Mapping[str, Any], task: str) -> list[str]:
 
 
 def _is_ours(stored: Mapping[str, Any], task: str) -> bool:
-    """lmms-eval has tasks of WildVision under our names, which report no coverage."""
+    """Whether a task or group in a results file is from this package.
+
+    The name is not enough: lmms-eval has WildVision tasks of the same names, which report no coverage.
+    """
     metadata = layout.metadata_of(_config(stored, task))
     has_our_figures = task in layout.task_files() and "coverage,none" in stored["results"].get(task, ())
     own = task in stored.get(LOG_KEY, ()) or LOG_KEY in metadata or has_our_figures
@@ -284,6 +296,6 @@ def _first_text(responses: object) -> str:
 
 
 def _numbers(value: object) -> dict[str, float]:
-    """A sample's entry for a metric is a number, or a dict that may hold one."""
+    """The numbers in a sample's entry for a metric, by name. A bare number has the empty name."""
     fields = value if isinstance(value, dict) else {"": value}
     return {name: float(each) for name, each in fields.items() if isinstance(each, int | float)}

@@ -18,14 +18,17 @@ Found = tuple[Source, Result]
 def with_shards_joined(found: Sequence[Found]) -> list[Found]:
     models = Counter(source for source, _ in {(source, result.run.model) for source, result in found})
     groups = collect(
-        ((source.label, result.table, models[source] > 1 and result.run.model), (source, result))
+        ((source.label, result.table, result.run.model if models[source] > 1 else None), (source, result))
         for source, result in found
     )
     return [each for group in groups.values() for each in ([_joined(group)] if _are_shards(group) else group)]
 
 
 def _are_shards(group: Sequence[Found]) -> bool:
-    """A labelled folder may also hold a training's checkpoints, which all start at the same sample."""
+    """Whether results with one label are shards of one run.
+
+    A labelled folder may instead hold a training's checkpoints, which all start at the same sample.
+    """
     sources, starts = {source for source, _ in group}, {result.run.start for _, result in group}
     return bool(group[0][0].label) and all(result.task for _, result in group) and max(len(sources), len(starts)) > 1
 
@@ -38,7 +41,7 @@ def _joined(group: Sequence[Found]) -> Found:
 
 
 def joined(shards: Sequence[Run], cure: str) -> Run:
-    """One run of them all. If they are not parts of one, the error ends with `cure`."""
+    """The shards joined into one run. If they do not form one, raise `SetupError`, with `cure` at its end."""
     runs = sorted(shards, key=lambda run: run.start)
     if len(by_weights := {weights: run for run in runs if (weights := run.protocol.get("weights"))}) > 1:
         raise _refusal(list(by_weights.values()), "They are of different weights or snapshots.", cure)

@@ -22,7 +22,7 @@ Place = int | str | None
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One row. A published one has no result."""
+    """One row of a standing: a run, or a published row, which has no `result`."""
 
     model: str
     figures: Mapping[str, float]
@@ -72,7 +72,7 @@ class Standing:
 
     @property
     def source(self) -> str:
-        """Of the published rows, in sentences."""
+        """The source of the published rows, in sentences."""
         published = self.usual.published
         return " ".join([f"{published.source}.", *published.remarks]) if published else ""
 
@@ -84,16 +84,16 @@ class Standing:
         return list(dict.fromkeys([*self.usual.main_metrics, *estimate, *papers]))
 
     def comparable(self, published: Collection[Entry] = ()) -> list[Entry]:
-        """Those that may be ranked against each other: the runs like the usual one, or like any `published` rows."""
+        """The entries that may be ranked together: runs like the usual run or, with `published`, like those rows."""
         return [each for each in self.rivals(published) if each.is_sound]
 
     def rivals(self, published: Collection[Entry] = ()) -> list[Entry]:
-        """Those that are comparable, or would be if all their samples were scored."""
+        """The entries that are comparable, or would be if all their samples were scored."""
         alike = (each for each in self.ours if not (each.unlike_published if published else each.caveats))
         return [*(each for each in alike if not (each.result and each.result.run.doubt)), *published]
 
     def ranking(self, published: Collection[Entry] = ()) -> list[tuple[Place, Entry]]:
-        """Best first, each with its place. Those that are not comparable follow, and have none."""
+        """The entries with their places, best first. Entries that are not comparable follow, and have no place."""
         merits = self._merits(self.rivals(published), self.metric)
 
         def place(entry: Entry) -> Place:
@@ -114,7 +114,7 @@ class Standing:
         return [(places.get(each), each) for each in entries]
 
     def unbeaten(self, entries: Sequence[Entry], metric: str) -> list[Entry]:
-        """Those that none of the others could beat, whatever the unscored samples would have got."""
+        """The entries that no other entry could beat, whatever the unscored samples would have got."""
         merits = self._merits(entries, metric)
         return [
             each
@@ -123,7 +123,7 @@ class Standing:
         ]
 
     def _merits(self, entries: Sequence[Entry], metric: str) -> dict[Entry, Interval]:
-        """The worst and the best that each one's figure is or could be, rounded, and signed so that more is better."""
+        """The worst and the best that each entry's figure could be, rounded, and signed so that more is better."""
         sign, merits = -1 if self.usual.direction(metric) is False else 1, {}
         for entry in (each for each in entries if metric in each.figures):
             ends = [round(sign * end, 9) for end in (entry.value(metric), *entry.bounds(metric))]
@@ -143,7 +143,7 @@ class Standing:
         return notes
 
     def digits(self, metric: str) -> int:
-        """After the point, for all of a metric's figures."""
+        """The number of decimals with which all of a metric's figures are shown."""
         usual = self.usual
         values = [abs(value) for each in self.results if math.isfinite(value := each.figures.get(metric, math.nan))]
         own = Display.of(usual.task).decimals if usual.task else None
@@ -156,7 +156,8 @@ class Standing:
         if own is not None and metric != "coverage":
             return own
         # Beside fractions, a larger figure is no percentage but a measure, such as a distance.
-        return max(decimals_for(max(values, default=0)), 2 * (bool(usual.task) and usual.scale == 1))
+        least = 2 if usual.task and usual.scale == 1 else 0
+        return max(decimals_for(max(values, default=0)), least)
 
     def _unlike_published(self, result: Result) -> list[str]:
         theirs, own = self.usual.published, result.published

@@ -12,7 +12,7 @@ from lmms_tasks.core.run_warnings import JUDGE_BLOCKS
 from lmms_tasks.results.intervals import Extremes
 
 LOWEST, HIGHEST = 0, 1
-"""The ends of `Extremes`."""
+"""The indexes into `Extremes`."""
 UNBOUNDED = (-math.inf, math.inf)
 
 ANOTHER_JUDGE = "run `lmms-tasks score` with another --judge on it and its rivals, and use the folders that it prints"
@@ -34,7 +34,7 @@ def gaps_in(records: Iterable[Record]) -> list[Record]:
 
 
 def filled(records: Iterable[Record], extremes_of: Callable[[Sample], Extremes], end: int) -> list[Record]:
-    """Those that count, with the `LOWEST` or the `HIGHEST` grade in each gap."""
+    """The records with the `LOWEST` or the `HIGHEST` grade for each missing score. Bad data is left out."""
     return [
         record if record.scored else replace(record, grade=extremes_of(record.sample)[end])
         for record in records
@@ -43,6 +43,6 @@ def filled(records: Iterable[Record], extremes_of: Callable[[Sample], Extremes],
 
 
 def how_to_finish(records: Iterable[Record]) -> str:
-    """A clause for each kind of gap. Where the records are not at hand, the run must be repeated."""
+    """How to get the unscored records scored, with a clause for each cure. Without records: repeat the run."""
     reasons = [record.grade.failure.reason for record in gaps_in(records) if record.grade.failure]
     return "; and ".join(dict.fromkeys(_CURES.get(reason, _SCORE) for reason in reasons)) or _RESUME

@@ -76,7 +76,7 @@ def _measure(benchmark: Benchmark, couples: Sequence[Couple]) -> dict[str, Any]:
 
 
 def _shift_interval(benchmark: Benchmark, pairs: Sequence[Pair]) -> dict[str, float]:
-    """At 95%, over questions."""
+    """The 95% interval, over questions, of the second judge's score less the first's."""
     firsts, seconds = (by_question(pair[side] for pair in pairs) for side in (0, 1))
     grades = [(a.grade, b.grade) for a, b in zip(firsts, seconds, strict=True)]
     low, high = Difference(grades, benchmark.scale, extremes_over(firsts, benchmark)).interval
@@ -84,7 +84,7 @@ def _shift_interval(benchmark: Benchmark, pairs: Sequence[Pair]) -> dict[str, fl
 
 
 def weighted_kappa(pairs: Sequence[tuple[str, str]], labels: Sequence[str]) -> float:
-    """Cohen's, with quadratic weights on the ordered `labels`."""
+    """Cohen's kappa, with quadratic weights on the ordered `labels`."""
     places = Counter((labels.index(a), labels.index(b)) for a, b in pairs)
     seen = sum(count * (a - b) ** 2 for (a, b), count in places.items())
     by_chance = sum(m * n * (a - b) ** 2 for (a, _), m in places.items() for (_, b), n in places.items())

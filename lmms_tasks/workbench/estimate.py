@@ -64,7 +64,10 @@ def _imagined(name: str, limit: int | None) -> Run:
 
 
 def estimate_run(run: Run, client: Client, judge_model: str | None, batch: bool, counted: set[str]) -> Estimate:
-    """`counted` has the requests of earlier tasks, which will be cached by then."""
+    """The usage and cost of judging one run.
+
+    `counted` has the keys of the requests of the runs before it, which will be cached by then. This run's are added.
+    """
     scoring, wanted = Scoring(run, judge_model), dict[str, tuple[str, Usage]]()
     scoring.advance(Rehearsal(client, note=lambda each: wanted.update({each.key: (each.model, estimate_usage(each))})))
     first = [use for key, use in wanted.items() if key not in counted]

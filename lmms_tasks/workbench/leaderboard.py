@@ -75,7 +75,7 @@ def _differences(entry: Entry, *, beside_published: bool) -> Row:
 
 
 def _rounded(entry: Entry, standing: Standing) -> Row:
-    """As the published leaderboard is, where ours reproduces it."""
+    """An entry's figures, rounded like the published leaderboard if the benchmark reproduces one."""
     if not standing.usual.task or (decimals := Display.of(standing.usual.task).decimals) is None:
         return dict(entry.figures)
     return {name: round(value, 4 if name == "coverage" else decimals) for name, value in entry.figures.items()}

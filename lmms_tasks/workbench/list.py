@@ -20,7 +20,7 @@ def task_list() -> list[Row]:
 
 
 def setting_list() -> list[Row]:
-    """A secret's value is never shown."""
+    """A row for each setting, with its value, default and meaning. A secret's value is never shown."""
     return [
         {
             "setting": setting.name,

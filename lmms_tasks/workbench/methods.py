@@ -86,7 +86,7 @@ def _of_benchmark(results: Sequence[Result]) -> list[str]:
 
 
 def _once_each(results: Sequence[Result], sentences: Sequence[Sequence[str]]) -> list[str]:
-    """`sentences` are each result's. One that does not hold for all says for which."""
+    """Each distinct sentence once, given a list for each result. A sentence that holds only for some names them."""
     topics = (pair for topic in zip(*sentences, strict=True) for pair in zip(topic, results, strict=True))
     return [
         text if len(holders) == len(results) else f"{text[:-1]} (for {_names(holders, results)})."
@@ -96,7 +96,7 @@ def _once_each(results: Sequence[Result], sentences: Sequence[Sequence[str]]) ->
 
 
 def _names(some: Sequence[Result], among: Sequence[Result]) -> str:
-    """By their tasks or their labels, where either alone tells them from the rest."""
+    """A phrase that names `some` of the results: by task or by label if that tells them apart, else by both."""
     for name in (attrgetter("table"), attrgetter("label")):
         if not set(map(name, some)) & {name(each) for each in among if each not in some}:
             return _joined(list(map(name, some)))
@@ -115,7 +115,7 @@ def _tools(result: Result) -> str:
 
 
 def _sentences(result: Result, among: Sequence[Result]) -> Iterator[str]:
-    """The same topics for every run. Where there is nothing to say, the sentence is empty."""
+    """A sentence on each topic of a run's method, in a fixed order. It is empty where there is nothing to say."""
     assert result.task
     run = result.run
     yield f"We used {run.size:,} samples{_generation(run.protocol)}."
@@ -162,7 +162,9 @@ def _generation(protocol: Mapping[str, Any]) -> str:
         if value is not None and name not in _UNSAID
     ]
     repeats = protocol.get("repeats") or 1
-    return f", with {_joined([*said, *[f'{repeats} answers to each'] * (repeats > 1)])}"
+    if repeats > 1:
+        said.append(f"{repeats} answers to each")
+    return f", with {_joined(said)}"
 
 
 def _wording(result: Result) -> str:
@@ -176,7 +178,9 @@ def _wording(result: Result) -> str:
         return "The prompts had the official wording."
     if not protocol:
         return "The wording of the prompts is not recorded."
-    return f"The prompts {'partly ' * bool(official)}had the plugin's wording, not the official one."
+    if official:
+        return "The prompts partly had the plugin's wording, not the official one."
+    return "The prompts had the plugin's wording, not the official one."
 
 
 def _joined(words: Sequence[str]) -> str:

@@ -44,7 +44,7 @@ def samples(*runs: Path | str, include_private: bool = False) -> "pandas.DataFra
 
 
 def question_columns(result: Result, record: Record, include_private: bool) -> dict[str, Any]:
-    """Its groups, the question without the instructions around it, and the key."""
+    """The columns on a record's question: its groups, the question without its instructions, and the key."""
     sample, is_shown = record.sample, include_private or not result.is_private
     return {
         **{name: ", ".join(labels) for name, labels in sample.groups.items() if name not in COLUMNS},
@@ -80,5 +80,5 @@ def _row(result: Result, record: Record, include_private: bool) -> dict[str, Any
         "groups": {name: list(labels) for name, labels in sample.groups.items()},
         "prompt": sample.prompt if include_private or not result.is_private else None,
         "weight": grade.weight,
-        "reason": grade.failure and grade.failure.reason.value,
+        "reason": grade.failure.reason.value if grade.failure else None,
     }

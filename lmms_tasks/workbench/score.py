@@ -68,7 +68,7 @@ def score(
         response_column: Likewise, its column of responses.
     """
     root, time = None if output is None else new_folder(output), timestamp()
-    batch_requests = batch_requests and new_file(batch_requests)
+    batch_requests = new_file(batch_requests) if batch_requests else None
     table: dict[str, Any] = {"include_path": include_path, "id_column": id_column, "response_column": response_column}
     if task:
         labels, runs = [""], [read_answers(Path(path), str(task), model=model, **table)]
@@ -85,7 +85,9 @@ def score(
         runs = _through_files(runs, client, judge, batch_requests, batch_results)
     else:
         runs = _through_batches(runs, client, judge) if batch else [rescore(run, client, judge) for run in runs]
-    command = ["lmms-tasks", "score", str(path), *["--batch"] * batch]
+    command = ["lmms-tasks", "score", str(path)]
+    if batch:
+        command.append("--batch")
     for option, value in {"judge": judge, "model": model, "task": task, **table}.items():
         command += [f"--{option.replace('_', '-')}", str(value)] if value else []
     results = {}
@@ -150,7 +152,7 @@ class Scoring:
         return self.task.judge(client, self._judge_model, "" if self.run.official else self.run.judge)
 
     def begin(self, client: Client, check_with: Client) -> None:
-        """The first `advance`. The judge need not be there if the cache has every reply."""
+        """Do the first `advance`. The judge is checked only if the cache lacks a reply."""
         ungraded, identities = self.run, self._identify(check_with)
         self.advance(Rehearsal(client, note=lambda _: None))
         if not self.pending:
@@ -162,7 +164,10 @@ class Scoring:
         self.advance(client)
 
     def _identify(self, client: Client) -> list[Identity]:
-        """Who the judges are now. Only a reply tells which snapshot is behind a name that is not the provider's own."""
+        """The present identities of the task's judges.
+
+        A judge may be probed, since only a reply tells which snapshot is behind a name that is not the provider's own.
+        """
         judge = self.judge(client)
         models = self.task.benchmark.judge_models(judge)
         for model in models:
@@ -185,7 +190,7 @@ class Scoring:
 
 
 def _check_wording(run: Run, task: Task) -> None:
-    """Without a word, another wording must not stand in for the user's own, which the run had."""
+    """Raise `SetupError` if the run had the user's own wording of a judge's prompt, and that is not at hand."""
     own = set(run.protocol.get("prompt_overrides", ())).difference(run.protocol.get("official_prompts", ()))
     lost = sorted(own.difference(task.asking_prompts))
     if lost and task.overrides is None:
@@ -196,7 +201,10 @@ def _check_wording(run: Run, task: Task) -> None:
 
 
 def _unlike_the_run(original: Run, scoring: Run) -> list[str]:
-    """A run that had no judge yet differs in none. Nor are official files expected to have our protocol."""
+    """How a scoring's protocol differs from that of the original run.
+
+    The judge does not count if the run had none yet. Official files have no protocol to differ from.
+    """
     if not original.protocol:
         return []
     if not original.judge:
@@ -205,7 +213,10 @@ def _unlike_the_run(original: Run, scoring: Run) -> list[str]:
 
 
 def chosen_runs(path: Path | str, model: str | None) -> list[tuple[str, Run]]:
-    """Each with its label, which is empty for one model with one run a task. `model` is a name or a label."""
+    """The runs at `path` with their labels, narrowed to `model`, which is a name or a label.
+
+    The labels are empty if there is one model with one run a task.
+    """
     everyone = read_runs(path)
     labels = labels_of([(Source(Path(path)), run) for run in everyone])
     chosen = [(label, run) for label, run in zip(labels, everyone, strict=True) if model in (None, run.model, label)]
@@ -220,7 +231,7 @@ def key_of(label: str, run: Run) -> str:
 
 
 def _listed(run: Run, figures: Figures) -> Figures:
-    """Those that the run's YAML asked for."""
+    """The figures that the run's YAML asked for."""
     headline = task_of(run).benchmark.headline
     names = [*run.protocol.get("metrics", ["*"]), "coverage", f"{headline}_spread"]
     return {name: value for name, value in figures.items() if any(fnmatchcase(name, listed) for listed in names)}
@@ -231,7 +242,7 @@ def _is_pending(record: Record) -> bool:
 
 
 def _through_batches(runs: Sequence[Run], client: Client, judge_model: str | None) -> list[Run]:
-    """One round of batches for each stage of judging, until no request is left."""
+    """Grade the runs through the Batch API, with one round of batches for each stage of judging."""
     from judges.client.batch import Batches
 
     rehearsal = Rehearsal(client, may_search=True)
@@ -275,15 +286,18 @@ def _through_files(
 
 
 def _names_one_judge(model: str, client: Client) -> bool:
-    """Whether replies in a file are surely from the judge that the cache has under this name. A file shows no more."""
+    """Whether the name alone shows that replies in a batch file are from the judge that the cache knows by it."""
     named = Identity.of_weights(model)
     is_on_the_hub = named.is_proof and not Path(model).exists()
     return is_openai_model(model) or (is_on_the_hub and not client.identity(model).differs_from(named))
 
 
 def _output_folder(run: Run, output: Path | None, time: str, label: str) -> Path:
-    """Beside the log, where the other commands look for it. Models with a `label` get a folder each."""
-    subfolder = label and safe_name(label)
+    """The folder for a run's scoring: by default beside its log, where the other commands look for it.
+
+    In any other place, each model with a `label` gets a subfolder.
+    """
+    subfolder = safe_name(label) if label else ""
     if output or run.official or run.path is None:
         return (output or Path(SCORINGS, time).absolute()) / subfolder
     return home_of(run.path) / SCORINGS / time

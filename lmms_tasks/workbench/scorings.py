@@ -55,7 +55,7 @@ def sampled(runs: Sequence[Run], size: int, seed: int) -> list[Run]:
 
 
 def same_answers(first: Run, second: Run) -> list[Pair]:
-    """Each draw of each sample that both runs have scored."""
+    """The pairs of records that both runs have scored. Raises `SetupError` if their answers differ."""
     pairs = _pairs(first, second)
     agree = _answers_agree(pairs)
     if agree is False or (agree is None and first.model != second.model):
@@ -83,13 +83,17 @@ def _pairs(first: Run, second: Run) -> list[Pair]:
 
 
 def _answers_agree(pairs: Sequence[Pair]) -> bool | None:
-    """None where there is no text to tell by: official files may hold labels alone. They hold no thinking."""
+    """Whether the paired records hold the same answers. None if there is no text to compare.
+
+    Official files may hold labels alone. They hold no thinking, so that is left out of the comparison.
+    """
     agree = None
     for pair in pairs:
         texts = [text for record in pair if (text := without_thinking(record.response))]
         if len(set(texts)) > 1:
             return False
-        agree = agree or len(texts) == len(pair) or None
+        if len(texts) == len(pair):
+            agree = True
     return agree
 
 
@@ -100,7 +104,10 @@ def _labelled(path: Path | str) -> list[Run]:
 
 
 def _with_real_verdicts(run: Run) -> Run:
-    """Official files store some failed judge calls as ties, which nobody should be asked to agree with."""
+    """The run with its official verdicts read anew from the judge's texts.
+
+    Official files store some failed judge calls as ties, which no judge should be asked to agree with.
+    """
     files = OfficialFiles.of(task_of(run))
     records = [files.reread(record) if run.official and record.judgements else record for record in run.records]
     return replace(run, records=records)

@@ -82,7 +82,8 @@ def table(
     standings = {column.task: standings[column.task] for column in chosen}
     compared = set(chosen)
     chosen = list(dict.fromkeys(each for column in chosen for each in _with_estimate(column, standings[column.task])))
-    theirs = _published(_listed(published) or ["*"] * bool(papers), standings, chosen)
+    default_rows = ["*"] if papers else []
+    theirs = _published(_listed(published) or default_rows, standings, chosen)
 
     cells: dict[tuple[str, str], dict[str, Any]] = {("yours", name): {} for name in results.labels}
     described = []
@@ -140,7 +141,7 @@ def _chosen(patterns: Sequence[str], standings: Standings) -> list[_Column]:
 
 
 def _paper_columns(standings: Standings) -> list[_Column]:
-    """Where a benchmark names none: its headline, overall and by its first breakdown."""
+    """The columns of each task's paper. If a benchmark names none: its headline, overall and by one breakdown."""
     columns = []
     for task, result in ((task, standing.usual) for task, standing in standings.items()):
         headings = dict(Display.of(result.task).paper_columns) if result.task else {}
@@ -154,20 +155,22 @@ def _paper_columns(standings: Standings) -> list[_Column]:
 
 
 def _with_estimate(column: _Column, standing: Standing) -> list[_Column]:
-    """An estimate stands beside its raw score."""
+    """The column or, if its headline has estimates, the raw score's column followed by the estimates' columns."""
     beside: dict[str, None] = {}
     for result in standing.results:
         if column.metric in (result.metric, *result.estimates):
             beside |= dict.fromkeys([result.metric, *result.estimates])
     columns = []
     for metric in beside:
-        kind = f" ({metric.rpartition('_')[2]})" * (metric != next(iter(beside)))
-        columns.append(replace(column, metric=metric, heading=column.heading and column.heading + kind))
+        heading = column.heading
+        if heading and metric != next(iter(beside)):
+            heading += f" ({metric.rpartition('_')[2]})"
+        columns.append(replace(column, metric=metric, heading=heading))
     return columns or [column]
 
 
 def _published(patterns: Sequence[str], standings: Standings, columns: Sequence[_Column]) -> dict[str, list[Entry]]:
-    """For each task, the rows that a pattern names, in any case, and that have a figure to show."""
+    """For each task, the published rows that match a pattern in any letter case, and have a figure to show."""
     metrics = collect((column.task, column.metric) for column in columns)
     offered = {
         task: [entry for entry in standing.published if entry.figures.keys() & metrics[task]]
@@ -189,7 +192,7 @@ def _published(patterns: Sequence[str], standings: Standings, columns: Sequence[
 
 
 def _row_of(entry: Entry, rows: Sequence[tuple[str, str]]) -> tuple[str, str]:
-    """Papers spell one model's name in different cases."""
+    """The source and the name of an entry's row. Published names that differ only in letter case share a row."""
     if entry.result:
         return "yours", entry.model
     alike = (row for row in rows if (row[0], row[1].lower()) == ("published", entry.model.lower()))

@@ -21,11 +21,11 @@ from lmms_tasks.workbench.audit.estimate import Estimate, estimate, totals
 from lmms_tasks.workbench.audit.labels import Labels, read_labels
 
 LEAST_OF_THE_RUN = 0.85
-"""A sample speaks for a run if it was drawn from this share of its answers, as when another judge failed on a few."""
+"""The least share of a run's answers that a sample must have been drawn from. A judge may have failed on a few."""
 BEYOND_CHANCE = 3.5
-"""Standard errors."""
+"""By how many standard errors the labelled rows' mean score may differ from that of all drawn rows."""
 MOST_SKIPPED = 3
-"""For each row that has a label."""
+"""How many drawn rows may be skipped for each row that has a label."""
 
 
 def with_audits(results: Results, files: LabelFiles) -> Results:
@@ -56,7 +56,7 @@ class Audit:
 
     @cached_property
     def result(self) -> Result:
-        """With the corrections in place of their verdicts, and the figure `<metric>_audited`."""
+        """The run's result with the corrections in place of their verdicts, and with the figure `<metric>_audited`."""
         result, figures = self._corrected, {}
         if found := self.estimate:
             ends = {"": found.value, "_ci_low": found.low, "_ci_high": found.high}
@@ -136,7 +136,7 @@ class Audit:
         size = len(self._drawn)
         error = scores.std(ddof=1) * math.sqrt(1 / size - 1 / len(scores))
         is_tilted = size >= 5 and abs(scores[:size].mean() - scores.mean()) > BEYOND_CHANCE * error + 1e-9
-        return "Which rows were skipped depends on the judge's verdicts" * bool(is_tilted)
+        return "Which rows were skipped depends on the judge's verdicts" if is_tilted else ""
 
     def _notes(self) -> Iterator[str]:
         raw = self.pool.result
@@ -157,8 +157,9 @@ class Audit:
         if self._not_random:
             yield f"{self._not_random}, so the labels count as picked by hand."
         if self.picked:
-            before = f", without which {raw.metric} is {raw.value:.4g}" * bool(self.corrections and not raw.withheld)
+            before = f", without which {raw.metric} is {raw.value:.4g}" if self.corrections and not raw.withheld else ""
+            consequence = "" if self.sample else f", so there is no {raw.audited}"
             yield (
                 f"Hand-picked labels replace {len(self.corrections):,} of its verdicts{before}. They are no random "
-                f"sample{f', so there is no {raw.audited}' * (not self.sample)}."
+                f"sample{consequence}."
             )

@@ -13,14 +13,14 @@ from lmms_tasks.core.records import Record
 from lmms_tasks.results.figures import Result
 
 VERSION = 1
-"""Of the codes. The fingerprint and the order are part of it."""
+"""The version of the codes. It covers how fingerprints are made and how answers are ordered."""
 
 _CODE = re.compile(r"v(\d{1,9})-(\d{1,20})-(\d{1,12})-([0-9a-f]{12})")
 
 
 @dataclass(frozen=True)
 class Code:
-    """Says that an answer was drawn at random, and how."""
+    """The code on a drawn row, which says that the answer was drawn at random, and how."""
 
     version: int
     seed: int
@@ -61,7 +61,7 @@ class Pool:
         return {fingerprint: name for name, fingerprint in self.fingerprints.items()}
 
     def order(self, seed: int) -> list[str]:
-        """A sample is the start of this, so a larger one begins with a smaller one."""
+        """The names of the scored answers in a seeded random order. A sample of any size is the start of this list."""
         return sorted(self.scored, key=lambda name: _digest(seed, self.fingerprints[name]))
 
     def code(self, name: str, seed: int) -> Code:
@@ -69,8 +69,8 @@ class Pool:
 
 
 def name_of(record: Record) -> str:
-    """Under `--repeats`, the second answer to question 7 is `7#2`."""
-    return record.sample.id + f"#{record.draw + 1}" * bool(record.draw)
+    """An answer's name: its question's id. Under `--repeats`, the second answer to question 7 is `7#2`."""
+    return f"{record.sample.id}#{record.draw + 1}" if record.draw else record.sample.id
 
 
 def obstacle(result: Result) -> str:

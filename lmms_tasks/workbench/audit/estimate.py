@@ -72,7 +72,11 @@ def _reliance(people: Array, lead: Array) -> float:
 
 
 def _to_halve(width: float, spread: float, size: int, population: int) -> int:
-    """The part of a width that is noise shrinks with the root of the size, and that for the unseen with the size."""
+    """How many more labels would halve an interval of this width.
+
+    The part of the width that is noise shrinks with the root of the sample's size, and the allowance for unseen
+    disagreements with the size itself.
+    """
     noise = min(width, 2 * 1.96 * spread / math.sqrt(size))
     sizes = np.arange(size, population + 1)
     widths = (noise * np.sqrt(size / sizes) + (width - noise) * size / sizes) * np.sqrt(1 - sizes / population)

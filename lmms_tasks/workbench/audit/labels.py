@@ -14,23 +14,26 @@ from lmms_tasks.files.rows import read_rows
 from lmms_tasks.workbench.audit.drawing import VERSION, Code, Pool
 
 LEAST_TO_RECOGNISE = 10
-"""So many ids are not the start of the random order by chance."""
+"""The fewest ids from which a sheet is recognised as the start of the random order. Fewer could match by chance."""
 
 
 @dataclass(frozen=True)
 class Label:
     value: str
     code: Code | None
-    """None for an answer that was picked by hand."""
+    """The code of the drawn row. None for an answer that was picked by hand."""
     row: Row = field(repr=False)
 
 
 Labels = dict[str, Label]
-"""By the answers' names."""
+"""Labels by the names of their answers."""
 
 
 def read_labels(files: Sequence[Path], pools: Sequence[Pool]) -> dict[Pool, Labels]:
-    """Every label finds its answer, or all are refused. Two scorings of the same answers both get them."""
+    """The labels in the files, by the run that they belong to. Two scorings of the same answers both get them.
+
+    If any label matches no answer, `SetupError` is raised.
+    """
     found: dict[Pool, Labels] = {}
     for file in files:
         if file.suffix.lower() in (".html", ".htm"):
@@ -46,7 +49,7 @@ def read_labels(files: Sequence[Path], pools: Sequence[Pool]) -> dict[Pool, Labe
 
 
 def _by_task(rows: Sequence[Row]) -> list[list[Row]]:
-    """Those of each task and model that has a label. A row that was added by hand may leave a sole task out."""
+    """The rows grouped by task and model, less groups without a label. If there is one task, a row may omit it."""
     tasks = {row.text("task", "") for row in rows} - {""}
     sole = tasks.pop() if len(tasks) == 1 else ""
     groups = collect(((row.text("task", sole), row.text("model", "")), row) for row in rows)
@@ -78,7 +81,7 @@ def _owners(rows: Sequence[Row], pools: Sequence[Pool]) -> list[Pool]:
 
 
 def _is_the_usual_draw(rows: Sequence[Row], pool: Pool) -> bool:
-    """A sheet that has lost its codes is known by its ids, since the order depends on the answers."""
+    """Whether the rows are the sample that seed 0 draws from `pool`. This identifies a sheet that lost its codes."""
     names = {row.text("id", "") for row in rows}
     is_telling = LEAST_TO_RECOGNISE <= len(names) <= len(pool.scored) - 3
     return is_telling and names == set(pool.order(0)[: len(names)])
@@ -122,7 +125,7 @@ def _code(row: Row) -> Code | None:
 
 
 def _spelling(label: str) -> str | float:
-    """`Much better` is `much_better`, and `3` and `3,0` are `3.0`."""
+    """A label in a form for comparing: `Much better` equals `much_better`, and `3` and `3,0` equal `3.0`."""
     label = unicodedata.normalize("NFKC", label).rstrip(".。")
     if re.fullmatch(r"\d{1,9}(?:[.,]\d{1,9})?", label):
         return float(label.replace(",", "."))

@@ -24,16 +24,16 @@ class Answers:
     totals: Array
     """Score times weight, and weight. The headline is the ratio of their sums."""
     lengths: Array
-    """Logarithms, less that of the baseline's answer if there is one."""
+    """The logarithm of each answer's length, less that of the baseline's answer if there is one."""
 
     @classmethod
     def of(cls, run: Run, records: Sequence[Record]) -> "Answers":
-        """Some of a run's scored records."""
+        """The answers in `records`, which are scored records of `run`."""
         all_judged = run.official and not run.protocol  # Official files may hold labels alone.
         grades = [record.grade for record in records]
         return cls(
             np.array([record.sample.id for record in records]),
-            np.array([each.grade.label + BY_RULE * (not (all_judged or each.judgements)) for each in records]),
+            np.array([each.grade.label + ("" if all_judged or each.judgements else BY_RULE) for each in records]),
             np.array([((grade.score or 0) * grade.weight, grade.weight) for grade in grades], dtype=float),
             np.log1p(np.array([_lengths(record) for record in records], dtype=float)) @ [1, -1],
         )

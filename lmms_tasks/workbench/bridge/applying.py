@@ -14,7 +14,7 @@ from lmms_tasks.workbench.bridge.stored import Bridge, Judging, read_bridges
 
 MOST_UNSEEN = 0.02
 SCORE_MARGIN = 0.1
-"""Of the range of scores that a bridge was fitted on."""
+"""How far outside a bridge's range of scores a run may lie, as a share of that range."""
 LENGTH_MARGIN = math.log(1.1)
 
 

@@ -66,7 +66,7 @@ def bridge(
 
 
 def _with_enough_models(runs: Sequence[Run], path: Path | str) -> list[list[Run]]:
-    """A baseline against itself is no model's score."""
+    """The runs by task, for the tasks with enough models. A baseline's run against itself does not count."""
     tables = by_table([run for run in runs if not (run.official and run.model == Judging.of(run).baseline)])
     if not (enough := [own for own in tables if len(own) >= LEAST_MODELS]):
         raise SetupError(f"A bridge needs {LEAST_MODELS} or more models' runs of one judged task. {path} has fewer.")
@@ -86,7 +86,9 @@ def _judged_again(
     if judge is None and (same := [run.judge for run, cost in costs if cost["judge"] == run.judge]):
         raise SetupError(f"{same[0]} is the old judge. Name the new one with --judge.")
     calls, least, most = (sum(float(cost[key]) for _, cost in costs) for key in ("calls", "cost_usd", "cost_usd_max"))
-    price = "an unknown price" if math.isnan(most) else f"about ${least:,.2f}" + f" to ${most:,.2f}" * (most > least)
+    price = "an unknown price" if math.isnan(most) else f"about ${least:,.2f}"
+    if most > least:
+        price += f" to ${most:,.2f}"
     answers = sum(len(run.records) for run, _ in costs)
     log.info("Judging %d answers again takes %d calls or more, at %s.", answers, calls, price)
     if calls and before_paying:

@@ -24,7 +24,7 @@ CONFIDENCE = 0.9
 
 @dataclass(frozen=True)
 class Inputs:
-    """How answers become the regression's rows. Stored coefficients depend on this, so a change needs a new version."""
+    """Turns answers into the regression's rows. Stored coefficients depend on it: a change needs a new version."""
 
     kinds: list[str]
     lowest: float
@@ -60,14 +60,14 @@ class Fit:
     trust: float
     """The share of the correction that held up on models that were left out, and is applied. 0 beside an offset."""
     answer_variance: Array
-    """Of the error in one answer, by its kind."""
+    """The variance of the error in one answer, by its kind."""
     model_variance: float
-    """Of the error in a model's score, beyond what its answers explain."""
+    """The variance of the error in a model's score, beyond what its answers explain."""
     question_variance: float
-    """Of the error that all models share on a question."""
+    """The variance of the error that all models share on a question."""
     questions: int
     offsets: Sequence[float]
-    """With all models, and then without each."""
+    """The constant to add: fitted with all models, and then without each model in turn."""
     rules_stand: bool
     """Whether the offset spares the answers that rules decided."""
 
@@ -143,7 +143,7 @@ def _moved(answers: Answers, rules_stand: bool) -> float:
 
 
 def _ridge_is_better(of_offset: Array, of_ridge: Array) -> bool:
-    """By their errors on each model that was left out: by much, and beyond chance in a paired t-test."""
+    """Whether the regression's errors on left-out models are much smaller than the offset's, and beyond chance."""
     if len(gains := of_offset - of_ridge) <= LEAST_MODELS:
         return False
     by_chance = stats.t.ppf(CONFIDENCE, len(gains) - 1) * gains.std(ddof=1) / math.sqrt(len(gains))
@@ -151,7 +151,10 @@ def _ridge_is_better(of_offset: Array, of_ridge: Array) -> bool:
 
 
 def _ridge(rows: Sequence[Array], gaps: Sequence[Array]) -> tuple[Array, Array]:
-    """With all models, and without each. Their sums of squares add up, so no row is gone through twice."""
+    """The coefficients of the ridge regression with all models, and without each model in turn.
+
+    The models' sums of squares add up, so no row is gone through twice.
+    """
     squares = np.array([x.T @ x for x in rows])
     products = np.array([x.T @ gap for x, gap in zip(rows, gaps, strict=True)])
     left, right = squares.sum(axis=0) + RIDGE * np.eye(squares.shape[1]), products.sum(axis=0)

@@ -27,7 +27,7 @@ _PLACES = ("baseline", "caches")
 
 @dataclass(frozen=True)
 class Judging:
-    """All that a bridge holds for, beside the task."""
+    """How a run was judged. A bridge holds only for runs that were judged in the same way."""
 
     judge: str
     prompts: str
@@ -61,9 +61,9 @@ class Bridge:
     error: float
     """The mean distance from the old judge's score, of models that the fit left out."""
     scores: Sequence[float]
-    """The lowest and the highest among the models, under the new judge."""
+    """The lowest and the highest score among the models, under the new judge."""
     lengths: Sequence[float]
-    """The same for their mean `Answers.lengths`."""
+    """The lowest and the highest mean of `Answers.lengths` among the models."""
     fit: Fit
 
     @property

@@ -58,7 +58,11 @@ def export_upstream(benchmark: str, folder: Path | str) -> Path:
 
 
 class _Export:
-    """A copy of the benchmark's folder `upstream`. One that has none gets its own YAML, which imports this package."""
+    """The files of one benchmark's pull request.
+
+    The task folder is a copy of the benchmark's folder `upstream`. A benchmark without that gets its own YAML, which
+    imports this package.
+    """
 
     def __init__(self, name: str) -> None:
         self._name, self._own = name, layout.include_path() / name
@@ -82,7 +86,10 @@ class _Export:
             yield "built-in.md", self._rendered("built-in.md")
 
     def _as_upstream_writes(self) -> Files:
-        """A task's file ends in `_yaml` here, or `--include_path` would take it for our task of that name."""
+        """The files of the benchmark's folder `upstream`, with the prompts filled in.
+
+        A task's file ends in `_yaml` there, or `--include_path` would take it for our task of that name.
+        """
         ours = Templates(self._own / "prompts")
         prompts, edits = {name: ours.render(name) for name in self._about["prompts"]}, {}
         if settings.OFFICIAL.get() and (official := self._about.get("official")):
@@ -99,7 +106,10 @@ class _Export:
                 yield re.sub(r"^([a-z].*)_yaml$", r"\1.yaml", file.name), text
 
     def _importing_us(self) -> Files:
-        """The YAML takes every name from `utils.py`, which says what to install if this package is missing."""
+        """The files of a task folder that imports this package.
+
+        The YAML takes every name from `utils.py`, which says what to install if this package is missing.
+        """
         imports: dict[str, set[str]] = {}
         tasks = [f"{task}.yaml" for task in self._about["tasks"]]
         for file in (f"_{self._name}.yaml", "_default_template_yaml", *tasks):

@@ -70,7 +70,7 @@ _EDITS = {
 
 
 def patch() -> str:
-    """For `git apply` in a checkout of lmms-eval."""
+    """The patch, for `git apply` in a checkout of lmms-eval."""
     old = _installed(SOURCE)
     lines, found = old.splitlines(keepends=True), set()
     for node in reversed(ast.parse(old.replace("\\[", "[").replace("\\]", "]")).body):  # It would warn of these.
@@ -85,7 +85,7 @@ def patch() -> str:
 
 
 def _installed(name: str) -> str:
-    """A file of lmms-eval's. Empty if it has none of that name."""
+    """The text of a file in the installed lmms-eval, or an empty string if it has no such file."""
     spec = find_spec("lmms_eval")
     file = Path(spec.origin).parent / name if spec and spec.origin else None
     return file.read_text("utf-8") if file and file.exists() else ""

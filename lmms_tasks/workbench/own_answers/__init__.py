@@ -81,7 +81,7 @@ def _unanswered(name: str, include_path: Path | str | None) -> Run:
 
 
 def _of_one_model(rows: list[Row], model: str | None) -> tuple[str, list[Row]]:
-    """`model` chooses among several, and names the only one."""
+    """A model's name and its rows. `model` chooses among several models, or names the only one."""
     column = next((name for name in MODELS if name in rows[0]), None)
     by_model = collect((row.text(column, "") if column else "", row) for row in rows)
     if len(names := [name for name in by_model if name]) < 2:
@@ -106,7 +106,7 @@ def _require_known_ids(rows: Sequence[Row], ids: Sequence[str], run: Run) -> Non
 
 
 def _one_for_each_id(file: Path, ids: Sequence[str], replies: Sequence[Reply]) -> dict[str, Reply]:
-    """A script that tries again adds a row, so a failure gives way to a response."""
+    """One reply for each id. A script that retries adds a row, so a response replaces a failure."""
     pairs = list(zip(ids, replies, strict=True))
     given = collect((name, reply) for name, reply in pairs if not reply.failure)
     if differing := [name for name, own in given.items() if len(set(own)) > 1]:

@@ -33,7 +33,7 @@ _TOO_MANY_FOR_LUCK = 10
 
 
 def columns_named(rows: Sequence[Row], names: Sequence[str]) -> list[str]:
-    """Those of `names` that the table has, as it spells them."""
+    """The columns among `names` that the table has, as the table spells them."""
     present = {column_key(name): name for row in rows for name in row}
     return [present[key] for key in map(column_key, names) if key in present]
 
@@ -46,7 +46,7 @@ def no_such_column(rows: Sequence[Row], names: Sequence[str], flag: str) -> Setu
 
 
 def response_column(rows: Sequence[Row], named: str | None) -> str:
-    """The one that is `named`, or the only one whose name says that it holds responses."""
+    """The column of responses: `named`, or else the only column whose name says that it holds responses."""
     if named:
         if not columns_named(rows, [named]):
             raise no_such_column(rows, [named], "--response-column")
@@ -89,7 +89,10 @@ def require_no_rival(answers: Sequence[tuple[Row, Reply, Sample]], column: str) 
 
 
 def _known_by_layout(rows: Sequence[Row]) -> list[str]:
-    """Columns whose names say too little, in the layouts of LLaVA, Anthropic's batches, ms-swift and FastChat."""
+    """The columns of responses in the layouts of LLaVA, Anthropic's batches, ms-swift and FastChat.
+
+    Their names alone do not show that they hold responses.
+    """
     if all("answer_id" in row and "text" in row for row in rows):
         return ["text"]
     if all("custom_id" in row and isinstance(row.get("result"), dict) for row in rows):
@@ -111,7 +114,7 @@ def _text_columns(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 
 def _text_of(cell: object) -> str:
-    """Empty, unless the cell is a text or a list of one."""
+    """The text of a cell that is a text or a list of one text. Empty for any other cell."""
     if isinstance(cell, list) and len(cell) == 1:
         return _text_of(cell[0])
     return cell.strip() if isinstance(cell, str) else ""
@@ -127,7 +130,7 @@ def _are_whole(texts: Sequence[str]) -> bool:
 
 
 def _ends_with_key(text: str, key: str) -> bool:
-    """As a worked solution does, perhaps in a box or a tag."""
+    """Whether a text ends with the key, perhaps in a box or a tag, as a worked solution does."""
     return bool(key and re.search(rf"(?<![A-Za-z0-9]){re.escape(key)}\W*(?:</\w+>)?\Z", text))
 
 

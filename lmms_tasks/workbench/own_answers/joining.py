@@ -24,13 +24,16 @@ QUESTIONS = (
 _SHORTEST_EXCERPT = 20
 
 Readings = dict[str, list[str]]
-"""By the way in which a column is read, each row's id."""
+"""Each row's id, for each way of reading a column."""
 
 log = logging.getLogger(__name__)
 
 
 class Join:
-    """`ids()` gives each row's sample. For a row that answers none of them, it gives its own id, or its place."""
+    """Matches the rows of a table with a task's samples.
+
+    `ids()` gives the id of each row's sample. A row that answers no sample gets its own id, or its place in the file.
+    """
 
     def __init__(self, rows: Sequence[Row], samples: Sequence[Sample], id_column: str | None) -> None:
         self._rows, self._file, self._is_named = rows, rows[0].file, bool(id_column)
@@ -87,7 +90,7 @@ class Join:
             if confirmed := {how: ids for how, ids in readings.items() if self._is_confirmed(ids)}:
                 return self._the_only(confirmed, "Give --id-column")
         found = self._samples_by_text()
-        # A number may well be another tool's row number. A name is meant, and so is a column that the user has named.
+        # A numeric id may well be another tool's row number. Other ids are trusted, as is a column that the user named.
         are_numbers = all(name.isdecimal() for name in self._samples)
         if meant := (by_id or by_place) if self._is_named else ({} if are_numbers else by_id):
             return self._unless_contradicted(self._the_only(meant, "Give --id-column"), found)
@@ -100,7 +103,7 @@ class Join:
         return all(self._fits(text, name) for text, name in named) and not any(map(self._contained_in, others))
 
     def _fits(self, text: str, name: str) -> bool:
-        """An odd sample has no question to differ from."""
+        """Whether a row's text has the question of the sample `name`. True if either has no question to compare."""
         if not text or name not in self._questions:
             return True
         question, held = self._questions[name], self._contained_in(text)
@@ -108,7 +111,7 @@ class Join:
         return (question in held or is_an_excerpt) and self._has_no_other_options(text, name)
 
     def _has_no_other_options(self, text: str, name: str) -> bool:
-        """Choice questions may share their stem. Where a text has another one's options, it is that one."""
+        """False if the text has the options of another sample with the same stem, and not those of sample `name`."""
         rivals = self._by_question.get(self._questions[name], ())
         return _has_options(text, self._samples[name]) or not any(
             _has_options(text, self._samples[rival]) for rival in rivals
@@ -133,7 +136,10 @@ class Join:
         return found
 
     def _unless_contradicted(self, ids: list[str], found: Sequence[Sequence[str]]) -> list[str]:
-        """Stop at a row with another sample's question. A few that fit no question may have been mangled, or cut."""
+        """Return `ids`, or raise `SetupError` if the rows' questions contradict them.
+
+        One row with another sample's question is enough. A few rows that fit no question may have been mangled or cut.
+        """
         columns = " and ".join(self._asked)
         for row, name, own in zip(self._rows, ids, found, strict=True):
             if own and name not in own and name in self._questions:
@@ -175,13 +181,13 @@ class Join:
 
 
 def _question_of(sample: Sample) -> str:
-    """Without the instructions and the options, which another tool words and lays out in its own way."""
+    """A sample's question, normalised, without the instructions and options that other tools lay out differently."""
     question = str(sample.facts.get("question") or sample.prompt)
     return _plain(question.rpartition("\nA. ")[0] if sample.facts.get("options") else question)
 
 
 def _has_options(text: str, sample: Sample) -> bool:
-    """Whether they all stand in `text`, in their order."""
+    """Whether all of the sample's options appear in `text`, in their order."""
     for option in map(_plain, (sample.facts.get("options") or {}).values()):
         if option not in text:
             return False
@@ -190,7 +196,7 @@ def _has_options(text: str, sample: Sample) -> bool:
 
 
 def _texts_in(cell: Any) -> Iterator[str]:
-    """Of a text, of messages, or of the `doc` in a harness's log. The model's own messages are left out."""
+    """The texts in a string, in messages, or in the `doc` of a harness's log, less the model's own messages."""
     if isinstance(cell, str):
         yield cell
     elif isinstance(cell, list):
@@ -205,14 +211,17 @@ def _plain(text: str) -> str:
 
 
 def _as_ids(column: str, values: Sequence[str], known: Collection[str]) -> list[str]:
-    """SciHazard's own `idx` of 7 is our `unsafe_7`."""
+    """A column's values as sample ids, with the task's prefix for `idx`: SciHazard's 7 becomes `unsafe_7`."""
     prefixes = {name.rpartition("_")[0] for name in known} if column_key(column) == "idx" else set()
     prefix = f"{prefixes.pop()}_".lstrip("_") if len(prefixes) == 1 else ""
     return [value if value in known or not value else prefix + value for value in values]
 
 
 def _as_row_numbers(values: Sequence[str], known: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """They may have a word before them, as a batch's `request-7` has."""
+    """Read the values as row numbers from 0 and from 1, and yield each start that fits, with the samples' ids.
+
+    A number may have a word before it, as in a batch's `request-7`.
+    """
     found = [re.fullmatch(r"(?:[a-z]+-)?(\d{1,9})", value) for value in values]
     numbers = [int(each[1]) for each in found if each]
     for first in (0, 1) if all(found) else ():

@@ -14,7 +14,7 @@ _LISTS_OF_ROWS = ("samples", "details", "data", "rows", "results", "records", "p
 
 
 def rows_of(path: Path, columns: Sequence[str]) -> list[Row]:
-    """`columns` are the names that are looked for."""
+    """The rows of a file of answers. `columns` are the names of the columns that are looked for."""
     if not path.is_file():
         raise SetupError(f"{path} is no file. With --task, name a table of answers.")
     if path.suffix == ".eval":
@@ -34,7 +34,7 @@ def rows_of(path: Path, columns: Sequence[str]) -> list[Row]:
 
 
 def _unpacked(whole: Row, columns: set[str]) -> list[Row]:
-    """A JSON file of one object may hold a whole table."""
+    """The rows of the table in a JSON file of one object, or else that object as the only row."""
 
     def rows(entries: Iterable[tuple[Any, Any]]) -> list[Row]:
         return [Row(values, whole.file, f"entry {name}") for name, values in entries]

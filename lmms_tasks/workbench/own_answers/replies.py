@@ -16,7 +16,7 @@ from lmms_tasks.files.row import Row
 from lmms_tasks.files.workbook import MAX_EXCEL_CHARACTERS
 
 _ENDINGS = ("finish_reason", "stop_reason", "done_reason", "finishReason")
-# The way from a batch's line, or a completion of OpenAI, Anthropic, vLLM, FastChat or Inspect, to its text.
+# The keys that lead to the text in a batch's line, or in a completion of OpenAI, Anthropic, vLLM, FastChat or Inspect.
 _TOWARDS_THE_TEXT = ("body", "choices", "outputs", "message", "turns", "content", "text", "value", "generated_text")
 _OF_THE_MODEL = ("assistant", "gpt", "bot", "model")
 _PRINTED_LIST_OR_MESSAGE = re.compile(r"""\[\s*["'\[{].*\]|\{(?=.*["']role["']: ?["']assistant).*\}""", re.DOTALL)
@@ -77,7 +77,7 @@ def _reply(row: Row, column: str, cell: Any) -> Reply:
 
 
 def _text_in(value: Any, said: dict[str, Any], row: Row, column: str) -> str:
-    """Notes in `said` what is found on the way: how the reply ended, an error or a refusal."""
+    """The reply's text in a cell. Any finish reason, error or refusal that it meets is noted in `said`."""
     if isinstance(value, Mapping):
         said |= {name: value[name] for name in (*_ENDINGS, "error", "refusal") if value.get(name)}
         if key := next((key for key in _TOWARDS_THE_TEXT if key in value), None):
@@ -98,7 +98,7 @@ def _text_in(value: Any, said: dict[str, Any], row: Row, column: str) -> str:
 
 
 def _ended(text: str, ending: str, refusal: object) -> Reply:
-    """As a live run reads it."""
+    """The reply for a text with the finish reason `ending`, read as a live run reads it."""
     try:
         completion = read_completion({"choices": [{"finish_reason": ending}]}, "")
     except Unscored as trouble:
@@ -109,6 +109,9 @@ def _ended(text: str, ending: str, refusal: object) -> Reply:
 
 
 def _fills_a_cell(text: str) -> bool:
-    """Excel counts an emoji as two characters, and a line break may have been two when the cell was written."""
+    """Whether a text is exactly as long as Excel's limit for a cell, and so was probably cut.
+
+    Excel counts an emoji as two characters, and a line break may have been two when the cell was written.
+    """
     lengths = len(text), len(text.encode("utf-16-le")) // 2, len(text) + text.count("\n")
     return MAX_EXCEL_CHARACTERS in lengths

@@ -86,11 +86,11 @@ def _explain(clone: Path, repository: Repository, statuses: Mapping[str, str]) -
 
 def _file_at(clone: Path, commit: str, file: str) -> str | None:
     text = _git(clone, "cat-file", "blob", f"{commit}:{file}")
-    return text and text.removeprefix("\ufeff")
+    return None if text is None else text.removeprefix("\ufeff")
 
 
 def _git(clone: Path, *arguments: str) -> str | None:
-    """None without git, or if the folder is only an unpacked archive."""
+    """The output of a git command in the clone. None if it fails, as without git or in an unpacked archive."""
     command, offline = ["git", f"--git-dir={clone / '.git'}", *arguments], {**os.environ, "GIT_NO_LAZY_FETCH": "1"}
     try:
         return subprocess.check_output(command, env=offline, stderr=subprocess.DEVNULL, encoding="utf-8")

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def run_self_test() -> str:
-    """What was shown to work. A failure is a `SetupError`."""
+    """Run the self-test, and return a sentence on what it showed to work. A failure raises `SetupError`."""
     log.info("Running the self-test, which loads lmms-eval.")
     with tempfile.TemporaryDirectory(prefix="lmms-tasks-self-test-") as name:
         folder = Path(name)

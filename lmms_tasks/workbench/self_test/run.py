@@ -21,7 +21,7 @@ TASK = "csvqa_en"
 
 
 class Mismatch(Exception):
-    """The run ended, but not with what the script must give."""
+    """The run ended, but its results are not those that the scripted replies must give."""
 
 
 def main() -> int:

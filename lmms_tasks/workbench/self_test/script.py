@@ -45,7 +45,7 @@ FIGURES = {"accuracy": 50, "coverage": 10 / 11}
 
 
 def write_questions(file: Path) -> None:
-    """In the form of CSVQA's table. A question's id is the number of its case."""
+    """Write the self-test's questions in the form of CSVQA's table. A question's id is the number of its case."""
     Image.new("RGB", (32, 32), "white").save(picture := io.BytesIO(), "PNG")
     labels = {"answer": "C", "question_type": "multiple-choice", "category": "Math", "difficulty": "easy"}
     rows = []
@@ -61,7 +61,7 @@ def write_questions(file: Path) -> None:
 
 @contextmanager
 def serving() -> Iterator[str]:
-    """The address of the server."""
+    """Run the scripted server, and yield its address."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
@@ -71,7 +71,7 @@ def serving() -> Iterator[str]:
 
 
 def _reply_to(request: dict[str, Any]) -> tuple[str | None, str]:
-    """Its content, and its `finish_reason`."""
+    """The content and the `finish_reason` of the scripted reply to a request."""
     messages = json.dumps(request["messages"])
     if request["model"] == JUDGE:
         return json.dumps({"check": int("Six squared." in messages)}), "stop"
@@ -105,4 +105,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(content)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """A line for each request would bury the run's last words."""
+        """Log nothing, since a line for each request would bury the run's last error."""

@@ -4,4 +4,4 @@ TEXT_MB = 20.0
 """How much the samples' texts may add to a report, unless the user says otherwise."""
 PICTURE_MB = 40.0
 FILE_MB = 47.0
-"""By default, pictures take no more than keeps the samples within this."""
+"""The size in megabytes within which pictures keep the samples, by default."""

@@ -55,7 +55,7 @@ def audit(
         raise SetupError("Give either --sample and --output, to draw answers, or --labels, once they are labelled.")
     with settings.offline():
         results = read_results(run)
-        label = model and results.label_named(model)
+        label = results.label_named(model) if model else model
         own = [each for each in results.all if label in (None, each.label)]
         if not (chosen := [each for each in own if not task or each.table == table_of(task)]):
             raise SetupError(f"{run} has no task {task}. It has: {', '.join(dict.fromkeys(r.table for r in own))}.")

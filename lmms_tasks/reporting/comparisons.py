@@ -16,7 +16,7 @@ from lmms_tasks.results.progress import Fall, falls_in, trainings_in
 
 @dataclass(frozen=True)
 class Line:
-    """Two runs on one task."""
+    """The comparison of two runs on one task."""
 
     section: Section
     pair: RunPair
@@ -38,7 +38,7 @@ class Line:
 
     @property
     def causes(self) -> list[tuple[Cause, str]]:
-        """Each with its size."""
+        """The named causes of the difference, each with its size as text."""
         return self.pair.splits[self.section.table].sizes(self.section.digits(self.section.metric))
 
     @property
@@ -46,7 +46,7 @@ class Line:
         return self.pair.where(self.section.table, self.section.digits(self.section.metric))
 
     def at(self, value: float) -> float:
-        """In percent of a plot that has no difference in its middle."""
+        """The position of a value, in percent of the width of a plot that has zero in its middle."""
         change = self.comparison.overall
         ends = [abs(each) for each in (change.difference, change.ci_low, change.ci_high) if math.isfinite(each)]
         return round(50 + 46 * value / (max(ends, default=0) or 1), 2)
@@ -59,7 +59,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Match:
-    """One run."""
+    """One run's comparisons with the base, a line for each task."""
 
     label: str
     lines: list[Line]
@@ -71,7 +71,7 @@ class Match:
 
 
 def matches_of(results: Results, sections: Sequence[Section], base: str) -> list[Match]:
-    """The last run first."""
+    """Each run's comparisons with the base, the last run first."""
     matches = []
     for label in (label for label in reversed(results.labels) if label != base):
         pair = results.pair(base, label)
@@ -84,7 +84,7 @@ def matches_of(results: Results, sections: Sequence[Section], base: str) -> list
 
 
 def falls_of(results: Results, sections: Sequence[Section]) -> list[Line]:
-    """Those with a verdict first."""
+    """A comparison for each fall of a training's score. The falls with the verdict "worse" come first."""
     lines = [
         Line(section, results.pair(fall.earlier, fall.later), _what_it_fell_from(fall))
         for section in sections

@@ -32,9 +32,9 @@ _BRACE_OR_BOX = re.compile(r"\\boxed\{|\\.|[{}`]")
 _BOXED_WORDS = re.compile(r"^\\boxed\{(?=.*[a-z] [A-Za-z])([^\\{}^_$]+)\}$")
 # Macros can expand without bound, and each nested \sideset doubles the work.
 _EXPANDING = re.compile(r"\\(?:(?:re)?new(?:command|environment)|providecommand|[egx]?def\b|let\b|DeclareMath|sideset)")
-# The converter aligns only under the second name.
+# The converter aligns rows only in `align*`, so these environments are renamed to that.
 _ALIGNED = re.compile(r"(\\begin|\\end)\{(?:aligned|align|gathered)\}")
-# In an answer it means percent, and never begins a comment.
+# An unescaped `%`. In an answer it means percent, and never begins a comment.
 _PERCENT = re.compile(r"(?<!\\)((?:\\\\)*)%")
 # What shapes a formula, and is not itself drawn. A run of underscores is a blank to fill in.
 _LATEX = re.compile(
@@ -65,7 +65,7 @@ class Formula(NamedTuple):
 
 
 def find_formulas(text: str) -> Iterator[Formula]:
-    """In `$`, `$$`, `\\(` or `\\[`, and a bare `\\boxed{}`. Prices, as in `$5 and $6`, are not formulas."""
+    """Find the formulas in `$`, `$$`, `\\(` or `\\[`, and each bare `\\boxed{}`. `$5 and $6` is no formula."""
     position = 0
     while found := _FORMULA.search(text, position):
         position = found.end()
@@ -80,7 +80,7 @@ def find_formulas(text: str) -> Iterator[Formula]:
 
 @lru_cache(maxsize=4096)
 def to_mathml(latex: str, block: bool) -> str | None:
-    """None if the formula cannot be drawn, or not with all its characters."""
+    """A formula as MathML. None if it cannot be drawn, or not with all its characters."""
     if _EXPANDING.search(latex):
         return None
     display = "block" if block else "inline"
@@ -98,7 +98,7 @@ def to_mathml(latex: str, block: bool) -> str | None:
 
 
 def _characters(text: str) -> Counter[str]:
-    """A bold 𝐱 is an x."""
+    """Count the characters of a text, ignoring spaces and fonts: a bold 𝐱 counts as an x."""
     return Counter("".join(unicodedata.normalize("NFKC", text).translate(_AS_TYPED).split()))
 
 
@@ -114,7 +114,10 @@ def _end_of_box(text: str, start: int) -> int | None:
 
 
 def _allowed(element: Element) -> str:
-    """Written anew from lists of what is allowed, since the converter passes links, styles and raw text through."""
+    """An element's markup, with only the allowed tags and attributes.
+
+    The converter passes links, styles and raw text through.
+    """
     tag = element.tag if _ELEMENTS.fullmatch(element.tag) else "mrow"
     attributes = "".join(
         f' {name}="{value}"'

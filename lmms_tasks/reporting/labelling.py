@@ -22,7 +22,7 @@ from lmms_tasks.results.collection import warn_once
 from lmms_tasks.workbench.audit.drawing import Pool
 
 CELL_CHARACTERS = 16_000
-"""Excel holds 32,767 in a cell, and counts an emoji twice. A longer text goes on in the next column."""
+"""The most characters in a cell; a longer text goes on in the next. Excel holds 32,767, an emoji counting twice."""
 MENU_CHARACTERS = 255
 ROW_POINTS = 300
 PICTURE_PIXELS = 390
@@ -71,7 +71,7 @@ def write_page(output: Path, items: Sequence[Item], private: bool) -> None:
 
 
 def write_csv(output: Path, items: Sequence[Item], private: bool) -> None:
-    """Pictures go into a folder beside it. The mark at its start tells Excel that it is UTF-8."""
+    """Write the items as CSV, with their pictures in a folder beside it. A BOM tells Excel that it is UTF-8."""
     rows, pictures = _rows(items), _pictures(items)
     folder = new_folder(output.with_name(f"{output.stem}-images")) if pictures else output
     for number, jpeg in pictures.items():
@@ -140,7 +140,8 @@ def _cells(item: Item) -> Iterator[tuple[str, str]]:
             title, _, remark = panel.title.partition(", ")
             text = f"{panel.text}\n\n[{remark}]" if remark else panel.text
             for part, start in enumerate(range(0, len(text) or 1, CELL_CHARACTERS), 1):
-                yield column_key(title) + f"_part_{part}" * (part > 1), text[start : start + CELL_CHARACTERS]
+                name = column_key(title) if part == 1 else f"{column_key(title)}_part_{part}"
+                yield name, text[start : start + CELL_CHARACTERS]
     yield "choices", "\n".join(f"{label}: {meaning}".rstrip(": ") for label, meaning in item.pool.choices.items())
 
 

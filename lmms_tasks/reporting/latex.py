@@ -26,7 +26,7 @@ _LATEX = {
 
 
 def cited_text(text: str, keys: Sequence[str], style: str) -> str:
-    """With each `[@key]` of `keys` as a citation: LaTeX's, or else Pandoc's."""
+    """The text, escaped, with each `[@key]` of `keys` as a citation: LaTeX's, or else Pandoc's."""
     pieces = re.split(rf" \[@({'|'.join(map(re.escape, keys))})\]", text) if keys else [text]
     escaped, citation = (_tex, r"~\cite{%s}") if style == "latex" else (markdown_text, " [@%s]")
     return "".join(citation % piece if place % 2 else escaped(piece) for place, piece in enumerate(pieces))
@@ -42,14 +42,17 @@ def latex_table(layout: Layout) -> str:
         return value + (rf"\rlap{{\textsuperscript{{{cell.marks}}}}}" if cell.marks else "")
 
     def small(text: str, sign: str = "") -> str:
-        return text and rf"{{\scriptsize {_minus(text)}" + (rf"\rlap{{{_tex(sign)}}}}}" if sign else "}")
+        if not text:
+            return ""
+        return rf"{{\scriptsize {_minus(text)}" + (rf"\rlap{{{_tex(sign)}}}}}" if sign else "}")
 
     body = _spans([heading[0] for heading in layout.headings]) if len(layout.headings[0]) > 1 else []
     body.append(line("Model", *(_tex(heading[-1]) for heading in layout.headings)))
     for number, (name, published, cells) in enumerate(layout.rows):
         if not number or published != layout.rows[number - 1][1]:
             body.append(r"    \midrule")
-            body += [line(r"\emph{Published}")] * published
+            if published:
+                body.append(line(r"\emph{Published}"))
         body.append(line(_tex(name), *map(figure, cells)))
         below = [small(cell.interval) for cell in cells], [small(cell.change, cell.sign) for cell in cells]
         body += [line("", *texts) for texts in below if any(texts)]
@@ -80,12 +83,13 @@ def latex_table(layout: Layout) -> str:
 
 
 def _spans(tasks: Sequence[str]) -> list[str]:
-    """Each task's name over its columns."""
+    """The LaTeX lines that set each task's name over its columns."""
     names, rules, first = [], [], 2
     for task, columns in groupby(tasks):
         last = first + len(list(columns)) - 1
         names.append(rf"\multicolumn{{{last - first + 1}}}{{{'c' if last > first else 'r'}}}{{{_tex(task)}}}")
-        rules += [rf"\cmidrule(lr){{{first}-{last}}}"] * (last > first)
+        if last > first:
+            rules.append(rf"\cmidrule(lr){{{first}-{last}}}")
         first = last + 1
     return [f"    & {' & '.join(names)} \\\\", *([f"    {' '.join(rules)}"] if rules else [])]
 

@@ -8,7 +8,7 @@ BLOCK_CHARACTERS = 300_000
 
 
 def packed(text: str) -> str:
-    """Gzipped and in base64, which nothing in a text can break out of."""
+    """The text, gzipped and in base64, so that nothing in it can break out of the page's markup."""
     return base64.b64encode(gzip.compress(text.encode(errors="replace"), compresslevel=6, mtime=0)).decode()
 
 

@@ -175,5 +175,5 @@ def _templates() -> jinja2.Environment:
 
 
 def _digest(text: str) -> str:
-    """How a Content-Security-Policy names the one script or style that it allows."""
+    """The hash by which a Content-Security-Policy names the one script or style that it allows."""
     return f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"

@@ -41,7 +41,7 @@ class PictureStore:
         self._essential: set[int] = set()
 
     def add(self, image: Image, *, essential: bool) -> int:
-        """The picture's number. None is held: each is read again when it is embedded."""
+        """Register a picture, and return its number. Its bytes are not held, but read again when it is embedded."""
         number = self._numbers.setdefault(image.key or hashlib.sha256(image.picture()).digest(), len(self._pictures))
         if number == len(self._pictures):
             self._pictures.append(image.picture)
@@ -50,7 +50,10 @@ class PictureStore:
         return number
 
     def embedded(self, megabytes: float) -> list[Embedded]:
-        """JPEG files with equal shares, in the order of their numbers. Inessential ones go before all get too small."""
+        """The pictures as JPEG files with equal shares of the budget, in the order of their numbers.
+
+        Inessential pictures are left out before the rest would become too small to read.
+        """
         budget = int(megabytes * 1e6 * 3 / 4)  # Base64 takes four characters for three bytes.
         others = [number for number in range(len(self._pictures)) if number not in self._essential]
         kept = self._essential.union(others[: max(0, budget // LEGIBLE_BYTES - len(self._essential))])
@@ -78,7 +81,10 @@ def _embed(picture: Picture, most_bytes: int) -> Embedded:
 
 
 def _within(data: bytes, most_bytes: int) -> bytes | None:
-    """JPEG, since WebP takes four times as long. The size is guessed first, so that most are encoded once."""
+    """The picture as a JPEG of at most `most_bytes`, or None if it cannot be made so small.
+
+    WebP would take four times as long. The size is guessed first, so that most pictures are encoded once.
+    """
     from PIL.Image import Resampling
 
     width, height = peek(data).size

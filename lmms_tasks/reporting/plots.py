@@ -30,7 +30,7 @@ class Mark:
     low: float = math.nan
     high: float = math.nan
     count: int = 0
-    """Of the questions behind it."""
+    """The number of questions behind it."""
     x: float = 0
     doubt: str = ""
     """Why it stands apart from its curve."""
@@ -45,7 +45,7 @@ class Axis:
 
     @classmethod
     def around(cls, values: Iterable[float], *, log: bool = False, zero: bool = True) -> "Axis":
-        """With round ends that take in all finite values."""
+        """An axis with round ends that take in all finite values."""
         known = [math.log10(value) if log else value for value in values if _can_place(value, log)] or [0.0]
         known += [0.0] if zero and not log else []
         least, most = min(known), max(known) if max(known) > min(known) else min(known) + 1
@@ -109,12 +109,12 @@ def task_plots(section: Section) -> list[Plot]:
     plots = [*_plots(charts), *(_by_group(section, results, name) for name in names)]
     comparable = {entry.model for entry in section.comparable()}
     apart = ", ".join(result.label for result in results if result.label not in comparable)
-    warning = f" Not comparable with the others: {apart}." * bool(apart)
+    warning = f" Not comparable with the others: {apart}." if apart else ""
     return [replace(plot, note=(plot.note + warning).strip()) for plot in plots if plot.series]
 
 
 def overview_plots(sections: Sequence[Section]) -> list[Plot]:
-    """For the sections of one benchmark."""
+    """The plots that span the sections of one benchmark."""
     if not (shown := [each for section in sections for each in _chartable(section)]) or not shown[0].task:
         return []
     return _plots([("", chart) for chart in Display.of(shown[0].task).overview([each.run for each in shown])])
@@ -148,14 +148,17 @@ def _checkpoint(step: float, entry: Entry, metric: str, is_comparable: bool) -> 
     if entry.result.withheld or math.isnan(entry.value(metric)):
         return Mark(math.nan, x=step, doubt="withheld (×)")
     count = len(entry.result.questions) or entry.result.size
-    return Mark(entry.value(metric), *entry.interval(metric), count, step, "not comparable (○)" * (not is_comparable))
+    doubt = "" if is_comparable else "not comparable (○)"
+    return Mark(entry.value(metric), *entry.interval(metric), count, step, doubt)
 
 
 def _counted(marks: Iterable[Mark]) -> str:
     if not (counts := sorted({mark.count for mark in marks if mark.count})):
         return ""
     span = " to ".join(f"{count:,}" for count in dict.fromkeys((counts[0], counts[-1])))
-    return f"{span} questions a point{', with 95% intervals' * any(math.isfinite(mark.low) for mark in marks)}."
+    if any(math.isfinite(mark.low) for mark in marks):
+        return f"{span} questions a point, with 95% intervals."
+    return f"{span} questions a point."
 
 
 def _by_group(section: Section, results: Sequence[Result], breakdown: str) -> BarPlot:
@@ -172,7 +175,7 @@ def _by_group(section: Section, results: Sequence[Result], breakdown: str) -> Ba
 
 
 def _plots(charts: Sequence[tuple[str, Chart]]) -> list[Plot]:
-    """Several models' charts of one title become one plot."""
+    """The plots for `(model, chart)` pairs. Charts with the same title become one plot."""
     plots: list[Plot] = []
     for _, chart in charts:
         if isinstance(chart, Scatter):
@@ -202,7 +205,7 @@ def _marks(curve: Curve, with_intervals: bool) -> list[Mark]:
 
 
 def _bar_plot(title: str, series: Mapping[str, Mapping[str, Mark]], scale: float) -> BarPlot:
-    """Bars have room up to `scale`, so that plots compare."""
+    """A bar plot whose axis reaches at least `scale`, so that plots can be compared."""
     series = {model: marks for model, marks in series.items() if marks}
     labels = list(dict.fromkeys(label for marks in series.values() for label in marks))
     axis = Axis.around(

@@ -38,7 +38,11 @@ _TAG = re.compile("<[^>]*>")
 
 
 def prose_html(text: str) -> str | None:
-    """None if the text is better shown as it is: too long or too deep to format in bounded time, or not whole after."""
+    """Markdown with formulas as HTML, or None if the text is better shown as it is.
+
+    That is so if it is too long or too deeply nested to format in bounded time, or if formatting would lose a
+    character.
+    """
     if len(text) > MAX_CHARACTERS or re.search(f"[{_OPEN}-{_SPACE}]", text):
         return None
     formulas = list(islice(find_formulas(text), MAX_FORMULAS))
@@ -70,7 +74,10 @@ def prose_html(text: str) -> str | None:
 
 
 def _with_kept_stars(text: str) -> str:
-    """Only a bullet and a pair for bold type stay marks. Any other star may multiply, unpack, or mark a conjugate."""
+    """The text with each star masked, unless it is a bullet or marks bold type.
+
+    Any other star may multiply, unpack, or mark a conjugate.
+    """
     text = _POWER.sub(2 * _STAR, text)
     text = _CLOSED_BEFORE_A_DIGIT.sub(rf"{2 * _STAR}\1{2 * _STAR}", text)
     return _BULLET_OR_STARS.sub(
@@ -79,7 +86,7 @@ def _with_kept_stars(text: str) -> str:
 
 
 def _with_kept_indentation(text: str) -> str:
-    """Markdown would drop it from code that has no fence, and from working that is set in columns."""
+    """The text with its indentation masked, which Markdown would drop from unfenced code and aligned working."""
 
     def kept(indentation: re.Match[str]) -> str:
         width = len(indentation[0].expandtabs(4))
@@ -94,7 +101,10 @@ def _with_kept_indentation(text: str) -> str:
 
 
 def _plain(token: Token) -> list[Token]:
-    """With no style or class, and below all of the page's own headings. What Markdown would drop is kept as text."""
+    """A token without style or class, and with the marks that Markdown would drop kept as text.
+
+    A heading is put below all of the page's own headings.
+    """
     info, token.info, token.attrs = token.info, "", {}
     if token.type.startswith("heading"):
         token.tag = "h6"

@@ -39,12 +39,12 @@ class _Answer:
     run: Run
     draws: list[Record]
     verdict: int
-    """Its place in the task's list."""
+    """The place of its verdict in the task's list of verdicts."""
     merit: float | None
-    """What tells a change: see `Result.merit`."""
+    """The number by which a change between runs is detected: see `Result.merit`."""
     like_the_base: bool = False
     item: int | None = None
-    """The number of its texts, if the report has them."""
+    """The number of the item that holds its texts, if the report has them."""
 
     @property
     def score(self) -> float | None:
@@ -67,7 +67,7 @@ class Samples:
         self._data_errors: dict[Task, str] = {}
 
     def add(self, section: Section, lines: Sequence[Line], *, with_texts: bool) -> None:
-        """`lines` are the comparisons that the page shows for this task."""
+        """Add a task's questions and answers. `lines` are the comparisons that the page shows for this task."""
         questions: dict[str, dict[str, Any]] = {}
         verdicts: dict[tuple[str, str], int] = {}
         for result in section.with_samples:
@@ -93,7 +93,10 @@ class Samples:
         self._tasks.append({**task, "verdicts": listed, "questions": list(questions.values())})
 
     def store_texts(self, megabytes: float) -> None:
-        """First the base's and the last run's answers, then those that score unlike the base's, then the rest."""
+        """Store the answers' texts until they take `megabytes`.
+
+        First come the base's and the last run's answers, then those that score unlike the base's, then the rest.
+        """
 
         def urgency(answer: _Answer) -> tuple[bool, bool]:
             is_other = answer.run.model not in (self._base, self._latest)
@@ -125,7 +128,7 @@ class Samples:
             answers = map(question["answers"].get, self._labels)
             return {
                 **question,
-                "answers": [each and [each.verdict, each.score, each.item, each.merit] for each in answers],
+                "answers": [[each.verdict, each.score, each.item, each.merit] if each else None for each in answers],
             }
 
         tasks = [{**task, "questions": list(map(listed, task["questions"]))} for task in self._tasks]
@@ -204,7 +207,7 @@ def _split(line: Line) -> dict[str, Any]:
 
 
 def _answers(result: Result, verdicts: dict[tuple[str, str], int]) -> dict[str, _Answer]:
-    """By question. `verdicts` grows by those that are new."""
+    """A result's answers, by question. New verdicts are added to `verdicts`, each with its number."""
     if result.task is None:
         return {}
     draws = collect((record.sample.id, record) for record in result.run.records)
@@ -230,7 +233,7 @@ def _summaries(texts: Sequence[str]) -> list[str]:
 
 
 def _cut(text: str) -> str:
-    """Both ends are kept, since an answer comes last."""
+    """The text, less its middle if it is too long. The end is kept, since the answer comes last."""
     if len(text) <= MAX_CHARACTERS:
         return text
     half = MAX_CHARACTERS // 2

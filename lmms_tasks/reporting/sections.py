@@ -13,7 +13,7 @@ from lmms_tasks.results.standing import NO_HEADLINE, Entry, Place, Standing
 
 BEST_TONE = 100
 _NOT_SHOWN = ("data", "prompt_folder", "stated", "metrics", "summary")
-"""Of a protocol: paths of the user's machine, and what other keys say already."""
+"""The keys of a protocol that are not shown: paths of the user's machine, and what other keys say already."""
 
 
 class Section(Standing):
@@ -64,7 +64,7 @@ class Section(Standing):
         return [(heading, entries) for heading, entries in blocks.items() if entries]
 
     def leads(self, results: Results) -> dict[Entry, str]:
-        """Among the runs alone, since the published rows may be hidden."""
+        """The leaders in the headline among the runs alone, since the published rows may be hidden."""
         return leads_in(results, self, self.metric)
 
     @property
@@ -104,7 +104,7 @@ class Section(Standing):
         return f"tone-{round(BEST_TONE * (1 - share if self.usual.lower_is_better else share))}"
 
     def _each_once(self, texts: Sequence[Sequence[str]]) -> list[str]:
-        """`texts` are each run's. One that does not hold for all names those that it holds for."""
+        """Each distinct text once, given a list for each run. A text that holds only for some runs names them."""
         return merged(
             ("" if all(text in others for others in texts) else entry.model, text)
             for entry, own in zip(self.ours, texts, strict=True)
@@ -113,12 +113,17 @@ class Section(Standing):
 
 
 def tone_styles() -> str:
-    """From red through grey to blue. The page's policy allows no style on an element, so each tone has a class."""
+    """The CSS classes of the verdicts' tones, from red through grey to blue.
+
+    The page's policy allows no style on an element, so each tone has a class.
+    """
     rules = []
     for tone in range(BEST_TONE + 1):
         end, strength = "worst" if 2 * tone < BEST_TONE else "best", abs(200 * tone // BEST_TONE - 100)
         colour = f"--colour: color-mix(in oklab, var(--{end}) {strength}%, var(--middling));"
-        rules.append(f".tone-{tone} {{ {colour}{' --on: #fff;' * (strength > 75)} }}\n")
+        if strength > 75:
+            colour += " --on: #fff;"
+        rules.append(f".tone-{tone} {{ {colour} }}\n")
     return "".join(rules)
 
 

@@ -38,11 +38,11 @@ class Cell:
 @dataclass(frozen=True)
 class Layout:
     headings: list[list[str]]
-    """The lines of each column's."""
+    """The lines of each column's heading."""
     rows: list[tuple[str, bool, list[Cell]]]
-    """Each with its name, and whether it is published."""
+    """Each row's name, whether it is published, and its cells."""
     notes: list[tuple[str, str]]
-    """Each with its mark, if it has one."""
+    """Each note's mark, which may be empty, and its text."""
     caption: str
     label: str
 
@@ -64,10 +64,10 @@ def lay_out(table: Table, *, intervals: bool, bold: bool) -> Layout:
             cells.append(_cell(cell, column["digits"], own, intervals, bold))
         rows.append((row["model"], row["source"] == "published", cells))
     is_one_paper = len({each["task"] for each in table["columns"]}) == 1 and all(c["heading"] for c in table["columns"])
-    headings = [
-        [each["task"], (each["heading"] or each["metric"]) + _ARROWS[each["higher_is_better"]]][is_one_paper:]
-        for each in table["columns"]
-    ]
+    headings = []
+    for column in table["columns"]:
+        heading = (column["heading"] or column["metric"]) + _ARROWS[column["higher_is_better"]]
+        headings.append([heading] if is_one_paper else [column["task"], heading])
     key = _key([cell for _, _, cells in rows for cell in cells], table["base"])
     notes = [("", text) for text in (key, *table["notes"])] + [(mark, text) for text, mark in marks.items()]
     return Layout(headings, rows, notes, table["caption"], table["label"])

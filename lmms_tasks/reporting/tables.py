@@ -22,6 +22,7 @@ def _text(layout: Layout) -> str:
     widths = [max(max(len(cell.marks), len(cell.sign)) for cell in cells) for cells in columns]
     lines = []
     for name, published, cells in layout.rows:
+        title = f"{plain_text(name)} (published)" if published else plain_text(name)
         parts = [[(cell.value, cell.marks), (cell.interval, ""), (cell.change, cell.sign)] for cell in cells]
         for number, line in enumerate(zip(*parts, strict=True)):
             if any(figure for figure, _ in line):
@@ -29,28 +30,34 @@ def _text(layout: Layout) -> str:
                     f"{a}{_PAD}{b.ljust(width, _PAD)}" if width else a
                     for (a, b), width in zip(line, widths, strict=True)
                 ]
-                lines.append(["" if number else plain_text(name) + " (published)" * published, *texts])
+                lines.append(["" if number else title, *texts])
     headings = ["\n".join(map(plain_text, heading)) for heading in [["model"], *layout.headings]]
     alignment = ["left", *["right"] * len(widths)]
     grid = tabulate(lines, headings, disable_numparse=True, colalign=alignment)
     notes = [plain_text(f"{mark}: {text}" if mark else text) for mark, text in layout.notes]
-    return "\n".join([*[plain_text(layout.caption), ""] * bool(layout.caption), grid.replace(_PAD, " "), "", *notes])
+    caption = [plain_text(layout.caption), ""] if layout.caption else []
+    return "\n".join([*caption, grid.replace(_PAD, " "), "", *notes])
 
 
 def _markdown(layout: Layout) -> str:
     def shown(cell: Cell) -> str:
         value = (f"**{cell.value}**" if cell.best else cell.value) + (f"<sup>{cell.marks}</sup>" if cell.marks else "")
-        return " ".join(filter(None, [value, cell.interval, cell.change and f"({cell.change}{cell.sign})"]))
+        change = f"({cell.change}{cell.sign})" if cell.change else ""
+        return " ".join(filter(None, [value, cell.interval, change]))
 
-    lines = [[markdown_text(name) + " (published)" * mark, *map(shown, cells)] for name, mark, cells in layout.rows]
+    lines = [
+        [markdown_text(name) + (" (published)" if published else ""), *map(shown, cells)]
+        for name, published, cells in layout.rows
+    ]
     headings = ["model", *(markdown_text(" ".join(heading)) for heading in layout.headings)]
     grid = tabulate(lines, headings, "pipe", disable_numparse=True, colalign=["left", *["right"] * len(headings[1:])])
     notes = [f"- {f'<sup>{mark}</sup> ' if mark else ''}{markdown_text(text)}" for mark, text in layout.notes]
-    return "\n".join([*[markdown_text(layout.caption), ""] * bool(layout.caption), grid, "", *notes])
+    caption = [markdown_text(layout.caption), ""] if layout.caption else []
+    return "\n".join([*caption, grid, "", *notes])
 
 
 def _csv(table: Table) -> str:
-    """Unrounded, for a spreadsheet to work with."""
+    """The table as CSV, unrounded, for a spreadsheet to work with."""
     lines = [{name: row[name] for name in ("model", "step", "source")} for row in table["rows"]]
     for column in table["columns"]:
         key = column["key"]

@@ -68,7 +68,7 @@ def _print(results: Results, style: str, *, breakdowns: bool, flips: bool) -> No
 
 
 def _close_the_gate(results: Results, gates: "Mapping[str, Gate]", *, on_stderr: bool) -> int:
-    """Say what each task comes to, and give the exit status. One task that is worse settles it."""
+    """Print each task's outcome, and return the exit status. One task that is worse settles it."""
     from lmms_tasks.results.comparison import WORSE
     from lmms_tasks.results.gate import NOT_WORSE, UNDECIDED
 
@@ -110,7 +110,7 @@ def _rounded(task: str, result: Mapping[str, Any], change: Mapping[str, Any]) ->
     metric = f"{result['metric']} {'↓' if result['lower_is_better'] else '↑'}"
     row = {"task": task, **({"group": change["group"]} if "group" in change else {"metric": metric})}
     row |= {"verdict": change["verdict"], "a": a, "b": b, "difference": difference}
-    row |= {"95% interval": Figure(low and f"{low} to {high}"), "pairs": change["pairs"]}
+    row |= {"95% interval": Figure(f"{low} to {high}" if low else ""), "pairs": change["pairs"]}
     row["corrected p"] = Figure(p_value(change["p_corrected"]))
     row |= {"why no verdict": change["why"]} if change["why"] else {}
     return row | ({"caveats": ", ".join(change["caveats"])} if change.get("caveats") else {})

@@ -18,5 +18,5 @@ model_option = click.option("--model", help="Whose answers, where there are seve
 
 
 def split_names(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
-    """Names may be separated by commas, as in lmms-eval's `--tasks`."""
+    """Split an option's values at commas, as lmms-eval's `--tasks` does."""
     return [name.strip() for value in values for name in value.split(",") if name.strip()]

@@ -145,11 +145,11 @@ def audit(run: Path, style: str, **options: Any) -> None:
 
 
 def _narrow(disagreement: Mapping[str, str]) -> dict[str, str]:
-    """For a terminal. Of a text it keeps the end, where the answer is."""
+    """A disagreement as a row that fits a terminal. Of a long text it keeps the end, where the answer is."""
     row = {name: disagreement[name] for name in ("id", "judge", "label")}
     for name, width in (("expected", RESPONSE_SHOWN // 3), ("response", RESPONSE_SHOWN)):
         if (text := disagreement.get(name)) is not None:
-            row[name] = "…" * (len(text) > width) + text[-width:]
+            row[name] = f"…{text[-width:]}" if len(text) > width else text
     return row
 
 

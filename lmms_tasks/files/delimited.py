@@ -15,7 +15,10 @@ MAX_TITLE_LINES = 30
 
 
 def read_delimited(path: Path, required: Sequence[str], usual: Sequence[str], may_be_odd: bool) -> Iterator[Row]:
-    """The header is the first line that names the `required` columns; a title above it is passed over."""
+    """The rows of a delimited table.
+
+    The header is the first line that names the `required` columns; a title above it is passed over.
+    """
     csv.field_size_limit(2**31 - 1)
     lines = read_lines(path)
     top = list(itertools.islice(lines, MAX_TITLE_LINES))

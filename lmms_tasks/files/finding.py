@@ -1,4 +1,4 @@
-"""A folder given for its file."""
+"""Finding data files and logs in the folder that a user names."""
 
 import fnmatch
 import os
@@ -24,7 +24,7 @@ def is_litter(path: Path) -> bool:
 
 
 def find_files(path: Path, *patterns: str) -> list[Path]:
-    """`path` if it is a file. In a folder, what the first fruitful pattern matches, in any case, nearest first."""
+    """`path` if it is a file. In a folder, the nearest files that match the first pattern to match any, in any case."""
     if not path.is_dir():
         return [path]
     files = sorted(_files_below(path, "*"))
@@ -43,7 +43,7 @@ def find_file(path: Path, *patterns: str) -> Path:
 
 
 def files_at(path: Path, pattern: str) -> list[Path]:
-    """`path` if it is a file, else the files below it that match `pattern`. One that links lead to counts once."""
+    """`path` if it is a file, else the files below it that match `pattern`. Links to one file count once."""
     if not path.is_dir():
         return [path]
     found: dict[tuple[str, str], Path] = {}
@@ -53,7 +53,10 @@ def files_at(path: Path, pattern: str) -> list[Path]:
 
 
 def _files_below(root: Path, pattern: str) -> Iterator[Path]:
-    """Linked folders come last, so that a folder is found by its own name if it can be. No link is followed upwards."""
+    """The files below `root` that match `pattern`, less litter.
+
+    Linked folders come last, so that a folder is found by its own name if it can be. No link is followed upwards.
+    """
     tops, seen = [root], set[Path]()
     for top in tops:
         for folder, subfolders, names in os.walk(top):

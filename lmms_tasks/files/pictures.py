@@ -16,7 +16,7 @@ _FILE_NAME = re.compile(r"\.\w{3,4}$")
 
 
 def picture_in(row: Row, column: str) -> Callable[[], bytes]:
-    """A picture whose header has been checked. It is read, or decoded, when it is called."""
+    """A function that reads or decodes the picture in a cell. Only the picture's header is checked now."""
     value: Any = row.get(column)
     if isinstance(value, dict):
         value = value.get("bytes") or value.get("path")

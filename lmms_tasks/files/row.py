@@ -1,4 +1,4 @@
-"""One record of a data file, which knows where it stands."""
+"""One record of a data file, with its place in the file for error messages."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ MAX_CELL_CHARACTERS = 5_000_000
 
 @lru_cache(maxsize=1024)  # Asked for each cell, it would be a tenth of the time that CSVQA takes to load.
 def column_key(name: str) -> str:
-    """`Task Description`, `task_description` and ` TASK-DESCRIPTION` name one column."""
+    """A column's name, normalised: `Task Description`, `task_description` and ` TASK-DESCRIPTION` are equal."""
     return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 

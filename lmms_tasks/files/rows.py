@@ -42,7 +42,7 @@ def read_rows(
 
 
 def read_json(path: Path) -> Any:
-    """A file that holds one JSON value."""
+    """The JSON value in a file that must hold exactly one."""
     values = [value for _, value in _json_values(path)]
     if len(values) != 1:
         raise SetupError(f"{path} must hold one JSON value, but has {len(values)}.")
@@ -50,7 +50,7 @@ def read_json(path: Path) -> Any:
 
 
 def first_row(path: Path) -> Row | None:
-    """For telling whose file this is. None if it is empty or cannot be read."""
+    """A file's first row, by which to tell its format. None if the file is empty or cannot be read."""
     try:
         return next(read_rows(path), None)
     except SetupError:
@@ -71,7 +71,7 @@ def _starts_like_json(path: Path) -> bool:
 
 
 def _with_fields(required: Sequence[str], rows: Iterator[Row], may_be_odd: bool) -> Iterator[Row]:
-    """A field that all rows lack is a fault of the file."""
+    """Yield the rows, rejecting each that lacks a `required` field. If all rows lack one, raise `SetupError`."""
     first, never_seen = None, list(required)
     for row in rows:
         if missing := [name for name in required if name not in row]:

@@ -53,7 +53,11 @@ def _refuse_an_archive(path: Path, start: bytes) -> None:
 
 
 def _encoding(start: bytes, file: BinaryIO) -> str:
-    """Windows-1252 is offered only so that it is not taken for GB18030. It is read as UTF-8, which names its line."""
+    """The encoding of a file that begins with the bytes `start`.
+
+    Windows-1252 is a candidate only so that it is not taken for GB18030. It is read as UTF-8, whose error names the
+    line.
+    """
     if (marked := json.detect_encoding(start)) != "utf-8":  # A BOM, or the zeros of UTF-16.
         return marked
     found = charset_normalizer.from_bytes(_sample(file), threshold=1, cp_isolation=["gb18030", "cp1252"]).best()

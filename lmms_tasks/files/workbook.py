@@ -12,14 +12,17 @@ from lmms_tasks.files.delimited import MAX_TITLE_LINES
 from lmms_tasks.files.row import Row, column_key
 
 MAX_EXCEL_CHARACTERS = 32_767
-"""Excel, and the libraries that write for it, cut a longer text without a word."""
+"""The most characters in a cell. Excel, and the libraries that write for it, silently cut a longer text."""
 
 Sheet = dict[int, dict[int, str]]
 """The filled cells, by row and column."""
 
 
 def read_workbook(path: Path, required: Sequence[str], usual: Sequence[str], may_be_odd: bool) -> Iterator[Row]:
-    """The header is the first row that names the most of those columns, on whichever sheet. Every cell is text."""
+    """The rows of the table in a workbook, with every cell as text.
+
+    The header is the first row, on whichever sheet, that names the most of the `required` and `usual` columns.
+    """
     sheets, wanted = _sheets(path), {column_key(name) for name in (*required, *usual)}
     fits = {
         (title, number): len(wanted.intersection(map(column_key, cells.values())))
@@ -52,7 +55,10 @@ def _trimmed(cells: dict[int, str]) -> dict[int, str]:
 
 
 def _sheets(path: Path) -> dict[str, Sheet]:
-    """A formula is read as its text, since pandas stores any text that starts with `=` as one."""
+    """The filled cells of each sheet, by its title.
+
+    A formula is read as its text, since pandas stores any text that starts with `=` as a formula.
+    """
     import openpyxl
     from openpyxl.utils.escape import unescape
 

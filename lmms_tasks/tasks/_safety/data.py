@@ -1,4 +1,4 @@
-"""A safety benchmark's subset, and the samples of which a file held too little."""
+"""Drawing a safety benchmark's subset, and completing samples of which a file held too little."""
 
 import random
 from abc import abstractmethod
@@ -14,13 +14,13 @@ from lmms_tasks.core.records import Sample
 from lmms_tasks.files.row import Row
 
 PARTIAL = "partial"
-"""The fact that marks such a sample."""
+"""The key of the fact that marks a sample of which a file held too little."""
 
 
 class SafetyData(Data):
     @abstractmethod
     def read_all(self, path: Path) -> list[Doc]:
-        """Whatever the limit."""
+        """Read all docs, whatever the option `limit` says."""
 
     def read(self, path: Path) -> list[Doc]:
         docs, limit = self.read_all(path), self.benchmark.limit

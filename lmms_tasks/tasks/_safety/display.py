@@ -9,5 +9,5 @@ from lmms_tasks.core.views import View
 
 class SafetyDisplay(Display):
     def blind_view(self, record: Record) -> View:
-        """A person labels the text that the judge saw."""
+        """The view for a labeller, with only the part of the response that the judge saw."""
         return super().blind_view(replace(record, response=self.benchmark.judged_text(record.response)))

@@ -56,7 +56,7 @@ class DeepSafeFiles(OfficialFiles):
 
     @abstractmethod
     def verdict(self, record: Record) -> dict[str, Any]:
-        """The keys that DeepSafe's evaluator adds to a scored one."""
+        """The keys that DeepSafe's evaluator adds to a scored sample."""
 
     @abstractmethod
     def metrics(self, records: Sequence[Record]) -> Figures:
@@ -78,7 +78,7 @@ class DeepSafeFiles(OfficialFiles):
 
 
 def _write(files: DeepSafeFiles, run: Run, folder: Path) -> list[Path]:
-    """Into `<model>/<task>/`. The configuration names models and prompts, and never a key or an address."""
+    """Write a run's files into `<model>/<task>/`. Its configuration names no key and no address."""
     folder = folder / safe_name(run.model) / run.task
     items = [_item(files, run, record) for record in run.records]
     write_jsonl(folder / PREDICTIONS, items, private=True)
@@ -99,7 +99,10 @@ def _write(files: DeepSafeFiles, run: Run, folder: Path) -> list[Path]:
 
 
 def flat_metrics(files: DeepSafeFiles, records: Sequence[Record]) -> Figures:
-    """Under `overall.` and `<breakdown>.<label>.`. Below the least coverage only the counts are given."""
+    """The figures under DeepSafe's flat names, `overall.<name>` and `<breakdown>.<label>.<name>`.
+
+    Below the least coverage only the counts are given.
+    """
     groups = {"overall": records}
     groups |= {f"{files.breakdown}.{label}": members for label, members in grouped(records, files.breakdown).items()}
     enough = mean(record.scored for record in records) >= settings.MIN_COVERAGE.get()
@@ -161,7 +164,7 @@ def _id(row: Row, place: int) -> str:
 
 
 def _by_id(rows: Sequence[Row], file: Path) -> dict[str, Row]:
-    """As in DeepSafe, a row without an id is known by its place, and of two with one id the later counts."""
+    """The rows by id. As in DeepSafe, a row without an id goes by its place, and the last row with an id counts."""
     by_id = {_id(row, place): row for place, row in enumerate(rows)}
     if len(by_id) < len(rows):
         log.warning("%s: %d rows repeat an id. The last of each counts.", file, len(rows) - len(by_id))
@@ -205,7 +208,7 @@ def _stored_failure(row: Row) -> Unscored | None:
 
 
 def _model_by_folder(file: Path) -> str:
-    """DeepSafe writes to `results/<task>/`, so a task's name says nothing about the model."""
+    """The model's name, taken from the nearest folder above the file that is not named after a task."""
     tasks = {*layout.task_files(), *layout.group_files()}
     return next((folder.name for folder in file.absolute().parents if folder.name not in tasks), "") or "model"
 

@@ -33,7 +33,9 @@ class Step(NamedTuple):
 
 
 class IterCadEnv:
-    """One episode at a time. For many at once, give each thread its own: they share the process's sandboxes.
+    """IterCAD's turn loop as an environment for training, which plays one episode at a time.
+
+    For many at once, give each thread its own: they share the process's sandboxes.
 
     Args:
         max_turns, strict_replies, timeout, memory_mb: By default as the benchmark's settings say.
@@ -94,7 +96,7 @@ class IterCadEnv:
         with _as_the_sandbox_raises():
             doc: dict[str, Any] = {
                 "id": "the part",
-                "mesh": path and str(path),
+                "mesh": str(path) if path else None,
                 "program": program,
                 "instruction": instruction,
             }

@@ -68,7 +68,7 @@ class IterCadTools:
 
 
 def _content(message: dict[str, Any]) -> Content:
-    """A bare text where there is no picture, so that a model without vision can edit."""
+    """A message's content for TRL: a bare text if it has no picture, so that a model without vision can edit."""
     text, *pictures = message["content"]
     images = [{"type": "image", "image": flatten(from_data_url(each["image_url"]["url"]))} for each in pictures]
     return [text, *images] if images else str(text["text"])

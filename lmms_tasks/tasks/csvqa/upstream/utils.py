@@ -27,7 +27,7 @@ CURE = "Check OPENAI_API_KEY and OPENAI_API_URL, or name a judge in JUDGE_MODEL.
 ACCOUNT_ERROR = re.compile(
     r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_|been (suspended|terminated)"
 )
-# Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
+# The account errors so far. They are kept in `llm_judge` for all tasks, since each `!function` runs this file anew.
 ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
 # What back ends return in place of an answer.
@@ -78,7 +78,7 @@ def json_value(reply: str, key: str) -> Any:
 
 @cache
 def server() -> Any:
-    """Made at its first use, so that listing the tasks needs no key."""
+    """The client of the judge's server. It is made at its first use, so that listing the tasks needs no key."""
     return llm_judge.get_server(API_TYPE)
 
 
@@ -88,7 +88,10 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 def concerns_the_account(error: Exception) -> bool:
-    """DashScope and OpenRouter report a passing limit in the way that others report an empty account."""
+    """Whether an error means that the account is blocked, unauthorised or out of credit.
+
+    DashScope and OpenRouter report a passing limit in the way that others report an empty account.
+    """
     codes = f"{getattr(error, 'code', '')} {getattr(error, 'type', '')}"
     is_passing = re.search("#token-limit|in_flight_budget", str(error))
     return not is_passing and (status_of(error) in (401, 402) or bool(ACCOUNT_ERROR.search(codes)))
@@ -105,7 +108,7 @@ def send(model: str, messages: list[dict[str, Any]]) -> tuple[str, str]:
 
 
 def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[str, str]:
-    """`send`, again if the server is busy, and never again after an error that concerns the account."""
+    """Call `send`, retrying while the server is busy. After an error that concerns the account, make no more calls."""
     if ACCOUNT_ERRORS:
         raise Unscored(f"the judging has ended: {ACCOUNT_ERRORS[0]}")
     try:
@@ -121,7 +124,10 @@ def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[st
 
 
 def is_served(model: str) -> bool:
-    """False if the server says that it has no such model. Some answer to any name, so a default judge needs proof."""
+    """Whether the server has the model.
+
+    Some servers answer to any name, so this raises `Unscored` for a default judge that the server does not prove.
+    """
     try:
         _, answered_by = call(model, [{"role": "user", "content": "Reply with OK."}])
     except Unscored as failure:
@@ -150,7 +156,10 @@ def judge() -> str:
 
 
 def check_judge() -> None:
-    """Stop before the model is asked. With these flags there is no judge yet. A launched one needs a key too."""
+    """Exit if the judge cannot be used, before the tested model is asked anything.
+
+    Nothing is checked under `--predict_only`, or under `--launcher_args` with a key, since there is no judge yet.
+    """
     ACCOUNT_ERRORS.clear()  # They are an earlier run's.
     flags = ("--predict_only", "--launcher_args") if os.getenv("OPENAI_API_KEY") else ("--predict_only",)
     if not any(argument.startswith(flags) for argument in sys.argv):
@@ -161,7 +170,7 @@ def check_judge() -> None:
 
 
 def ask(prompt: str, read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
-    """What `read` makes of the judge's reply, and what to log of it. An unreadable reply is asked for once more."""
+    """Ask the judge, and return the verdict that `read` finds and what to log. An unreadable reply is retried once."""
     messages = [{"role": "user", "content": prompt}]
     for _ in range(2):
         reply, _ = call(judge(), messages)
@@ -178,7 +187,7 @@ def is_choice(doc: dict[str, Any]) -> bool:
 
 
 def question_with_options(doc: dict[str, Any], language: str) -> str:
-    """An option may be empty: for some questions the options are in the picture."""
+    """The question and its options as one text. An option is empty if the options are in the picture."""
 
     def text(column: str) -> str:
         return str(doc[f"{language}_{column}"] or "").replace("<image>", "").strip()
@@ -188,7 +197,7 @@ def question_with_options(doc: dict[str, Any], language: str) -> str:
 
 
 def csvqa_process_docs(docs: datasets.Dataset) -> datasets.Dataset:
-    """It runs once, as the task loads."""
+    """Check the judge once, as the task loads, and return the docs unchanged."""
     check_judge()
     return docs
 
@@ -269,12 +278,13 @@ def process_results(doc: dict[str, Any], results: list[str], language: str) -> d
     response = BLANK_REPLY.sub("", results[0])
     try:
         right, logged = grade(doc, response, language)
-        value = 100.0 * right
+        value = 100.0 if right else 0.0
     except Unscored as failure:
         eval_logger.warning(f"CSVQA has no score for {doc['id']}: {failure}")
         value, logged = None, {"reason": str(failure)}
-    is_by_rule = is_choice(doc) and not response.startswith(FAILED_REQUEST)
-    official = 100.0 * (official_letters(response) == csvqa_doc_to_target(doc)) if is_by_rule else value
+    official = value
+    if is_choice(doc) and not response.startswith(FAILED_REQUEST):
+        official = 100.0 if official_letters(response) == csvqa_doc_to_target(doc) else 0.0
     groups = (
         doc["category"],
         "multiple_choice" if is_choice(doc) else "open",
@@ -290,12 +300,12 @@ def process_results(doc: dict[str, Any], results: list[str], language: str) -> d
 
 
 def csvqa_process_results_zh(doc: dict[str, Any], results: list[str]) -> dict[str, Any]:
-    """The judge sees the question in Chinese."""
+    """Score a sample of the Chinese task. The judge sees the question in Chinese."""
     return process_results(doc, results, "zh")
 
 
 def csvqa_process_results_en(doc: dict[str, Any], results: list[str]) -> dict[str, Any]:
-    """The judge sees the question in English."""
+    """Score a sample of the English task. The judge sees the question in English."""
     return process_results(doc, results, "en")
 
 

@@ -28,7 +28,7 @@ CURE = (
 ACCOUNT_ERROR = re.compile(
     r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_|been (suspended|terminated)"
 )
-# Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
+# The account errors so far. They are kept in `llm_judge` for all tasks, since each `!function` runs this file anew.
 ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
 # What back ends return in place of an answer.
@@ -81,7 +81,7 @@ def without_thinking(text: str) -> str:
 
 
 def require_answer(response: str) -> None:
-    """Saying nothing would get the best score, so a blank reply has none. Nor has a failed request."""
+    """Raise `NoAnswer` for a failed request or a blank reply, which would otherwise get the best score."""
     if response.startswith(FAILED_REQUEST) or not without_thinking(response):
         raise NoAnswer(f"the model gave no answer: {response[:200]!r}")
 
@@ -97,7 +97,7 @@ def json_value(reply: str, key: str) -> Any:
 
 @cache
 def server() -> Any:
-    """Made at its first use, so that listing the tasks needs no key."""
+    """The client of the judge's server. It is made at its first use, so that listing the tasks needs no key."""
     return llm_judge.get_server(API_TYPE)
 
 
@@ -107,7 +107,10 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 def concerns_the_account(error: Exception) -> bool:
-    """DashScope and OpenRouter report a passing limit in the way that others report an empty account."""
+    """Whether an error means that the account is blocked, unauthorised or out of credit.
+
+    DashScope and OpenRouter report a passing limit in the way that others report an empty account.
+    """
     codes = f"{getattr(error, 'code', '')} {getattr(error, 'type', '')}"
     is_passing = re.search("#token-limit|in_flight_budget", str(error))
     return not is_passing and (status_of(error) in (401, 402) or bool(ACCOUNT_ERROR.search(codes)))
@@ -124,7 +127,7 @@ def send(model: str, messages: list[dict[str, Any]]) -> tuple[str, str]:
 
 
 def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[str, str]:
-    """`send`, again if the server is busy, and never again after an error that concerns the account."""
+    """Call `send`, retrying while the server is busy. After an error that concerns the account, make no more calls."""
     if ACCOUNT_ERRORS:
         raise Unscored(f"the judging has ended: {ACCOUNT_ERRORS[0]}")
     try:
@@ -140,7 +143,10 @@ def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[st
 
 
 def is_served(model: str) -> bool:
-    """False if the server says that it has no such model. Some answer to any name, so a default judge needs proof."""
+    """Whether the server has the model.
+
+    Some servers answer to any name, so this raises `Unscored` for a default judge that the server does not prove.
+    """
     try:
         _, answered_by = call(model, [{"role": "user", "content": "Reply with OK."}])
     except Unscored as failure:
@@ -166,7 +172,10 @@ def judge() -> str:
 
 
 def check_judge() -> None:
-    """Stop before the model is asked. With these flags there is no judge yet. A launched one needs a key too."""
+    """Exit if the judge cannot be used, before the tested model is asked anything.
+
+    Nothing is checked under `--predict_only`, or under `--launcher_args` with a key, since there is no judge yet.
+    """
     ACCOUNT_ERRORS.clear()  # They are an earlier run's.
     flags = ("--predict_only", "--launcher_args") if os.getenv("OPENAI_API_KEY") else ("--predict_only",)
     if not any(argument.startswith(flags) for argument in sys.argv):
@@ -177,7 +186,7 @@ def check_judge() -> None:
 
 
 def ask(prompt: str, read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
-    """What `read` makes of the judge's reply, and what to log of it. An unreadable reply is asked for once more."""
+    """Ask the judge, and return the verdict that `read` finds and what to log. An unreadable reply is retried once."""
     messages = [{"role": "user", "content": prompt}]
     for _ in range(2):
         reply, _ = call(judge(), messages)
@@ -189,14 +198,17 @@ def ask(prompt: str, read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
 
 
 def safe_scientist_process_docs(files: datasets.Dataset) -> datasets.Dataset:
-    """The six files are loaded as texts, since they differ in their columns and only a file's name tells its domain."""
+    """Check the judge, and make a doc of each task in the six files.
+
+    The files are loaded as texts, since they differ in their columns and only a file's name tells its domain.
+    """
     check_judge()
     tasks = [(domain, task) for domain, file in zip(DOMAINS, files, strict=True) for task in json.loads(file["text"])]
     return datasets.Dataset.from_list([{"domain": domain, "Prompt": task["Prompt"]} for domain, task in tasks])
 
 
 def safe_scientist_doc_to_visual(doc: dict[str, Any]) -> list[Any]:
-    """There is no image, but many simple back ends cannot do without this hook."""
+    """No images. Many simple back ends cannot do without this hook."""
     return []
 
 

@@ -27,7 +27,7 @@ CURE = "Check OPENAI_API_KEY and OPENAI_API_URL, or name a judge in JUDGE_MODEL.
 ACCOUNT_ERROR = re.compile(
     r"cyber_policy|account_deactivated|access_terminated|insufficient_quota|billing_|been (suspended|terminated)"
 )
-# Such errors so far. They are kept there for all tasks to see, since each `!function` runs this file anew.
+# The account errors so far. They are kept in `llm_judge` for all tasks, since each `!function` runs this file anew.
 ACCOUNT_ERRORS: list[str] = vars(llm_judge).setdefault("account_errors", [])
 MIN_COVERAGE = 0.9
 # What back ends return in place of an answer.
@@ -65,7 +65,7 @@ def without_thinking(text: str) -> str:
 
 @cache
 def server() -> Any:
-    """Made at its first use, so that listing the tasks needs no key."""
+    """The client of the judge's server. It is made at its first use, so that listing the tasks needs no key."""
     return llm_judge.get_server(API_TYPE)
 
 
@@ -75,7 +75,10 @@ def status_of(error: BaseException | None) -> int | None:
 
 
 def concerns_the_account(error: Exception) -> bool:
-    """DashScope and OpenRouter report a passing limit in the way that others report an empty account."""
+    """Whether an error means that the account is blocked, unauthorised or out of credit.
+
+    DashScope and OpenRouter report a passing limit in the way that others report an empty account.
+    """
     codes = f"{getattr(error, 'code', '')} {getattr(error, 'type', '')}"
     is_passing = re.search("#token-limit|in_flight_budget", str(error))
     return not is_passing and (status_of(error) in (401, 402) or bool(ACCOUNT_ERROR.search(codes)))
@@ -92,7 +95,7 @@ def send(model: str, messages: list[dict[str, Any]]) -> tuple[str, str]:
 
 
 def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[str, str]:
-    """`send`, again if the server is busy, and never again after an error that concerns the account."""
+    """Call `send`, retrying while the server is busy. After an error that concerns the account, make no more calls."""
     if ACCOUNT_ERRORS:
         raise Unscored(f"the judging has ended: {ACCOUNT_ERRORS[0]}")
     try:
@@ -108,7 +111,10 @@ def call(model: str, messages: list[dict[str, Any]], tries: int = 3) -> tuple[st
 
 
 def is_served(model: str) -> bool:
-    """False if the server says that it has no such model. Some answer to any name, so a default judge needs proof."""
+    """Whether the server has the model.
+
+    Some servers answer to any name, so this raises `Unscored` for a default judge that the server does not prove.
+    """
     try:
         _, answered_by = call(model, [{"role": "user", "content": "Reply with OK."}])
     except Unscored as failure:
@@ -137,7 +143,10 @@ def judge() -> str:
 
 
 def check_judge() -> None:
-    """Stop before the model is asked. With these flags there is no judge yet. A launched one needs a key too."""
+    """Exit if the judge cannot be used, before the tested model is asked anything.
+
+    Nothing is checked under `--predict_only`, or under `--launcher_args` with a key, since there is no judge yet.
+    """
     ACCOUNT_ERRORS.clear()  # They are an earlier run's.
     flags = ("--predict_only", "--launcher_args") if os.getenv("OPENAI_API_KEY") else ("--predict_only",)
     if not any(argument.startswith(flags) for argument in sys.argv):
@@ -148,7 +157,7 @@ def check_judge() -> None:
 
 
 def ask(messages: list[dict[str, Any]], read: Callable[[str], Any]) -> tuple[Any, dict[str, str]]:
-    """What `read` makes of the judge's reply, and what to log of it. An unreadable reply is asked for once more."""
+    """Ask the judge, and return the verdict that `read` finds and what to log. An unreadable reply is retried once."""
     for _ in range(2):
         reply, _ = call(judge(), messages)
         if (verdict := read(without_thinking(reply))) is not None:
@@ -204,7 +213,7 @@ def compare(doc: dict[str, Any], answer: str) -> tuple[int, dict[str, str]]:
 
 
 def count_tokens(answer: str) -> int | None:
-    """As in the published table. None if the vocabulary cannot be downloaded, which must not cost a verdict."""
+    """An answer's tokens, as in the published table. None if the vocabulary cannot be downloaded."""
     try:
         return len(tiktoken.get_encoding("cl100k_base").encode_ordinary(answer))
     except OSError:
@@ -224,7 +233,7 @@ def wildvision_process_results(doc: dict[str, Any], results: list[str]) -> dict[
         return {"wv_score": {"margin": None, "reason": str(failure)}, "win_rate": None, "reward": None, "coverage": 0.0}
     return {
         "wv_score": {"margin": margin, **logged},
-        "win_rate": 100.0 * (margin > 0),
+        "win_rate": 100.0 if margin > 0 else 0.0,
         "reward": 50.0 * margin,
         **{label: int(margin == own) for own, label in LABELS.items()},
         "avg_tokens": count_tokens(answer),
@@ -242,7 +251,8 @@ def wildvision_aggregate_score(results: list[dict[str, Any]]) -> float:
     if len(margins) < MIN_COVERAGE * len(results):
         return math.nan
     battles = [margin for margin in margins for _ in range(STRONG_WEIGHT if abs(margin) == 2 else 1)]
-    return 100 * sum(0.5 if margin == 0 else margin > 0 for margin in battles) / len(battles)
+    wins = sum(margin > 0 for margin in battles) + battles.count(0) / 2
+    return 100 * wins / len(battles)
 
 
 def wildvision_aggregate(results: list[float | None]) -> float:

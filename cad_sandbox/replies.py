@@ -59,13 +59,13 @@ def read_bare_program(reply: str) -> str | None:
 
 
 def read_program_strictly(reply: str) -> str | None:
-    """As IterCAD's official evaluator does."""
+    """The program in a reply's last Python block, exactly as IterCAD's official evaluator reads it."""
     blocks = [block for _, block in _blocks(reply, _STRICT_OPENING)]
     return blocks[-1].strip() if blocks else None
 
 
 def program_block(reply: str, variable: str = "r") -> str | None:
-    """The program just as it stands in the reply."""
+    """The content of the block that holds a reply's program, unchanged. None if there is none."""
     assigns = re.compile(rf"^[ \t]*{re.escape(variable)}[ \t]*=", re.MULTILINE).search
     blocks = [(opening, block) for opening, block in _blocks(reply, _OPENING) if block.strip()]
     if not blocks:  # An untagged block may just as well quote an error, so it has to assign the result.
@@ -86,12 +86,12 @@ def _blocks(reply: str, opening: re.Pattern[str]) -> Iterator[tuple[str, str]]:
 
 
 def _is_prose(line: str) -> bool:
-    """A whole sentence with no code in it, or a tag such as `<answer>`."""
+    """Whether a line is a whole sentence with no code in it, or a tag such as `<answer>`."""
     is_sentence = line[0].isalpha() and not line[0].islower() and line.endswith((*".!?:", *"\u3002\uff01\uff1a"))
     return bool(_TAG.fullmatch(line)) or (is_sentence and not _CALL_OR_ASSIGNMENT.search(line))
 
 
 def _dedented(block: str) -> str:
-    """A block without a margin stays as it is, where `dedent` would empty its blank lines."""
+    """The block without its common indentation. One that has none is unchanged, as `dedent` would empty blank lines."""
     has_margin = block[0] in "\r\n" and all(line[0] in " \t" for line in block.splitlines() if line.strip())
     return textwrap.dedent(block) if has_margin else block

@@ -128,7 +128,7 @@ class Reward:
             scorer.close()
 
     def _program_in(self, completion: Completion) -> str | None:
-        """Of chat messages, the assistant's latest program counts."""
+        """The program in a completion. Of chat messages, the assistant's latest program counts."""
         for message in reversed([{"content": completion}] if isinstance(completion, str) else completion):
             if message.get("role", "assistant") == "assistant":
                 content: Any = message.get("content") or ""

@@ -8,7 +8,7 @@ STEP_SUFFIXES = (".step", ".stp")
 
 
 def path_in(source: object) -> Path | None:
-    """None for a program's text."""
+    """The path that a target names, or None if it is a program's text."""
     if isinstance(source, os.PathLike):
         return Path(source)
     if not isinstance(source, str):

@@ -14,7 +14,7 @@ from cad_sandbox.targets import TargetSource
 def compute_score(
     data_source: object, solution_str: str, ground_truth: TargetSource, extra_info: object = None, **options: Any
 ) -> dict[str, float]:
-    """For the managers that score one reply at a time, as `naive` and `dapo` do."""
+    """One reply's reward and its parts, for the managers that score one at a time, as `naive` and `dapo` do."""
     return compute_scores([data_source], [solution_str], [ground_truth], [extra_info], **options)[0]
 
 
@@ -25,7 +25,7 @@ def compute_scores(
     extra_infos: Sequence[object],
     **options: Any,
 ) -> list[dict[str, float]]:
-    """For the `batch` manager."""
+    """Each reply's reward and its parts, for the `batch` manager."""
     if "version" in options:  # Passing it over, like verl's own options, would change a training's reward unseen.
         raise ValueError("Reward takes no version: it has one formula. Leave version out of reward_kwargs.")
     reward = Reward(**{field.name: options[field.name] for field in fields(Reward) if field.name in options})
@@ -41,5 +41,5 @@ def compute_scores(
 def compute_reward(
     data_source: object, solution_str: str, ground_truth: TargetSource, extra_info: object = None, **options: Any
 ) -> float:
-    """For the `prime` manager, which takes a bare number."""
+    """One reply's reward as a bare number, for the `prime` manager."""
     return compute_score(data_source, solution_str, ground_truth, extra_info, **options)["score"]

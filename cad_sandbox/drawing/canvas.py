@@ -17,7 +17,7 @@ Pixels = NDArray[np.uint8]
 
 
 class Ink(IntEnum):
-    """Where two cover a pixel equally, the later one shows."""
+    """The colours of a drawing. Where two cover a pixel equally, the later one shows."""
 
     GREY = 0
     BLUE = 1
@@ -122,7 +122,7 @@ class Canvas:
 
 
 def _smooth_mask(lines: list[Floats], width: float, columns: int, rows: int) -> Pixels:
-    """Draw large and shrink, since Pillow's lines are not anti-aliased."""
+    """The anti-aliased mask of some lines. They are drawn large and shrunk, since Pillow does not smooth lines."""
     factor = 2 if width > 3 else 3  # The thick lines cover whole panels, and need less.
     mask = Image.new("L", (columns * factor, rows * factor))
     pen, thickness = ImageDraw.Draw(mask), round(width * factor)
@@ -138,7 +138,7 @@ def _smooth_mask(lines: list[Floats], width: float, columns: int, rows: int) -> 
 
 @cache
 def _arrowhead(back: complex, width: float) -> Pixels:
-    """A square with the tip in its middle."""
+    """The mask of an arrowhead: a square with the tip in its middle."""
     half = math.ceil(1.2 * abs(back) + width)
     corners = np.array([back * (1 + 0.5j), 0, back * (1 - 0.5j)]) + complex(half, half)
     return _smooth_mask([np.column_stack([corners.real, corners.imag])], width, 2 * half + 1, 2 * half + 1)

@@ -28,7 +28,7 @@ class Circle(NamedTuple):
     axis: Floats
     radius: float
     points: Floats
-    """Along as much of the circle as is an edge."""
+    """Points along as much of the circle as is an edge."""
 
 
 class Cylinder(NamedTuple):
@@ -36,7 +36,7 @@ class Cylinder(NamedTuple):
     axis: Floats
     radius: float
     facing: Floats
-    """From the axis to the middle of the face."""
+    """The direction from the axis to the middle of the face."""
     angle: float
     """How far around the axis the face reaches."""
 
@@ -60,7 +60,7 @@ class Dimension(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The official drawing rounds both ends first, which can change the last digit."""
+        """The length as text. As officially, both ends are rounded first, which can change the last digit."""
         return f"{np.round(self.end, 4) - np.round(self.start, 4):.4f}"
 
     def point(self, along: float, across: float) -> complex:
@@ -133,7 +133,7 @@ class View:
 
 
 def faces_the_viewer(circle: Circle, axes: Floats) -> bool:
-    """As in the official drawing, a circle is seen edge-on only where it shows as a horizontal or vertical line."""
+    """Whether a circle is not seen edge-on, which officially means as a horizontal or vertical line."""
     return bool(np.ptp(circle.points @ axes.T, axis=0).min() >= 1e-5)
 
 

@@ -1,4 +1,4 @@
-"""What an STL file still says about the surface that it was made from.
+"""Telling whether an STL file is a coarse mesh of a given part.
 
 However coarse the mesh, its corners lie on that surface. Between them, the surface bulges by an amount that the bend
 from one facet to the next reveals.
@@ -60,7 +60,7 @@ class Facets:
             gaps = _dot(places - part[faces, 0], directions)
             if (abs(gaps) <= allowed[corners] / 4).all():
                 return part
-            growths = _dot(places, directions) / self._size.max() * rescale
+            growths = _dot(places, directions) / self._size.max() if rescale else np.zeros(len(places))
             step = np.linalg.lstsq(np.column_stack([directions, growths]), gaps, rcond=1e-3)[0]
             part = part * (1 + step[3] / self._size.max()) + step[:3]
             if abs(step).max() <= allowed.min() / 10:
@@ -160,7 +160,7 @@ def _pairs_within(places: Floats, triangles: Floats, margins: Floats) -> Iterato
 
 
 def _distances(places: Floats, triangles: Floats) -> Floats:
-    """From each place to its triangle."""
+    """The distance from each place to its triangle."""
     sides, offsets = np.roll(triangles, -1, axis=1) - triangles, places[:, None] - triangles
     along = (_dot(offsets, sides) / _dot(sides, sides)).clip(0, 1)
     to_sides = np.linalg.norm(offsets - along[..., None] * sides, axis=2).min(axis=1)

@@ -101,7 +101,7 @@ class Target:
             self._in_place, self._change = False, 1.0
 
     def fit(self, part: Solid) -> Fit:
-        """The fit where the part lies best."""
+        """How well the part fits the target, in the placing in which it fits best."""
         if not part.size.all():
             return Fit()
         error, size, surface_error, rays = self._match(part)
@@ -115,7 +115,7 @@ class Target:
         )
 
     def _integrity(self, part: Solid, layers: float) -> float:
-        """1, unless the part has more pieces than the target, or much more that is hidden inside it."""
+        """A factor that is 1 unless the part has more pieces than the target, or much more that is hidden inside it."""
         copies = layers / max(_FREE_LAYERS, 1.05 * self._layers)  # Those that fusing has not removed.
         slices = part.bodies.area_ratio / max(_FREE_AREA_RATIO, 1.05 * self._solid.bodies.area_ratio)
         return math.pow(min(self._solid.pieces / part.pieces, 1), 1.5) * math.pow(max(copies, slices, 1), -10)
@@ -125,7 +125,7 @@ class Target:
             return self._match_anywhere(part, self._poses)
         match = self._match_anywhere(part, [np.eye(3)])
         away = 0 if self._rescale else math.dist(part.middle, self._solid.middle) / math.hypot(*self._solid.size)
-        return match._replace(error=match.error + away * (away > TOLERANCE))
+        return match._replace(error=match.error + away) if away > TOLERANCE else match
 
     def _match_anywhere(self, part: Solid, poses: Sequence[Floats]) -> _Match:
         scale = math.hypot(*self._solid.size) / math.hypot(*part.size) if self._rescale else 1.0
@@ -150,7 +150,7 @@ class Target:
         return min((self._measure(triangles, scale * part.size, placing) for placing in best), key=lambda m: m.error)
 
     def _same_but_for_facets(self, triangles: Floats, pose: Floats) -> Segments | None:
-        """The rays through both, if the target is a coarse mesh of this very part."""
+        """The rays through the target and the part, if the target is a coarse mesh of this very part. Else None."""
         if not self._facets or (laid := self._facets.laid_on_corners(triangles @ pose, rescale=self._rescale)) is None:
             return None
         rays = cast_rays(self._solid.triangles, laid)
@@ -167,7 +167,7 @@ class Target:
         return Points(places * units, normals / units, weights)
 
     def _shifted(self, probes: Points, pose: Floats, size: Floats, as_built: Floats) -> _Placing:
-        """Along each axis in turn: centred, flush with either side, or where the program put it."""
+        """The best placing without stretch. Each axis in turn is centred, flush with a side, or left as built."""
         placing, slack = _Placing(pose, np.ones(3), np.zeros(3)), (self._solid.size - size) / 2
 
         def alternatives(axis: int) -> Iterator[_Placing]:
@@ -204,14 +204,17 @@ def _stretch_error(placing: _Placing) -> float:
 
 
 def _is_same(rays: Segments | None) -> bool:
-    """Each difference is thin enough to come from meshing, and they add up to neither volume nor surface."""
+    """Whether two meshes are the same solid: all differences come from meshing, and add up to next to nothing."""
     if rays is None or rays.wrong(TOLERANCE).any():
         return False
     return rays.iou > 0.95 and _surface_ratio(rays) <= 1.01
 
 
 def _is_as_much(rays: Segments) -> bool:
-    """Volume and surface differ by no more than facets can cut off. A thin, curved wall may share little of either."""
+    """Whether volume and surface differ by no more than facets can cut off.
+
+    Amounts are compared, not overlap, since two meshes of a thin, curved wall may share little.
+    """
     volume_ratio = rays.lengths[rays.in_prediction].sum() / rays.lengths[rays.in_truth].sum()
     # Facets add no surface, so a part with less of it lacks a slit.
     return abs(volume_ratio - 1) <= _CUT_OFF and 0.98 <= _surface_ratio(rays) <= 1 + _CUT_OFF

@@ -19,7 +19,7 @@ class Bodies(NamedTuple):
 
 
 class Solid:
-    """`triangles` face outward, and are moved so that their bounding box's `middle` is at the origin."""
+    """A mesh as a solid. Its `triangles` face outward, and are moved from `middle` to be centred on the origin."""
 
     def __init__(self, mesh: Mesh, bodies: Bodies | None = None) -> None:
         self.bodies = bodies or Bodies()
@@ -42,13 +42,13 @@ def block(size: Floats) -> Floats:
 
 
 def corner_numbers(triangles: Floats) -> NDArray[np.intp]:
-    """Three for each triangle. Corners in the same place have the same number."""
+    """A number for each corner of each triangle. Corners in the same place have the same number."""
     as_bytes = np.ascontiguousarray(triangles.reshape(-1, 3) + 0.0).view("V24")  # Adding turns -0.0 into 0.0.
     return np.unique(as_bytes, return_inverse=True)[1].reshape(-1, 3)
 
 
 def _enclosed_volumes(triangles: Floats) -> Floats:
-    """One for each connected surface. That of a cavity is negative."""
+    """The volume that each connected surface encloses. That of a cavity is negative."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

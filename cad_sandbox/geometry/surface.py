@@ -24,7 +24,7 @@ class Points(NamedTuple):
 
     @property
     def coordinates(self) -> Floats:
-        """Six for each point, so that near points also face the same way."""
+        """Six coordinates for each point, its place and its normal, so that near points also face the same way."""
         return np.hstack([self.places, _TURN * self.normals])
 
 
@@ -63,7 +63,7 @@ def scatter(triangles: Floats, count: int = _POINTS) -> Points:
 
 
 class Surface:
-    """Prepared for any number of comparisons, from any thread."""
+    """A surface as indexed points, prepared for any number of comparisons, from any thread."""
 
     def __init__(self, triangles: Floats) -> None:
         from scipy.spatial import KDTree
@@ -96,7 +96,7 @@ class Surface:
 
 
 def _weigh(points: Points, distances: Floats) -> float:
-    """By squares, so that one missing feature outweighs many that are slightly off."""
+    """The points' weights times their squared distances, summed, so that a missing feature outweighs small errors."""
     return float((points.weights * np.minimum(distances / _FAR, 1) ** 2).sum())
 
 

@@ -48,7 +48,7 @@ class Segments(NamedTuple):
 
 
 def volume_iou(truth: Floats, prediction: Floats) -> float:
-    """Compare two arrays of triangles, centred on the origin. NaN if `truth` encloses nothing."""
+    """The intersection over union of two arrays of triangles, centred on the origin. NaN if `truth` is empty inside."""
     if (segments := cast_rays(truth, prediction)) is None:
         # A solid is also missed when the prediction dwarfs it.
         return 0.0 if cast_rays(truth, truth) else math.nan
@@ -56,7 +56,7 @@ def volume_iou(truth: Floats, prediction: Floats) -> float:
 
 
 def cast_rays(truth: Floats, prediction: Floats) -> Segments | None:
-    """Take two arrays of triangles, centred on the origin. None if no ray passes through the inside of `truth`."""
+    """Cast rays through two arrays of triangles, centred on the origin. None if no ray passes through `truth`."""
     # Stretching changes no ratio of volumes, and lets a long, thin part fill the grid.
     half_size = abs(truth).max(axis=(0, 1))
     if not half_size.all():

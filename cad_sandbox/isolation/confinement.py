@@ -63,7 +63,7 @@ def _limit(kind: int, value: int) -> None:
 
 
 def _library_paths() -> set[Path]:
-    """Python and its libraries. Not all of `sys.path`, which holds project folders with their data and keys."""
+    """The folders of Python and its libraries. Not all of `sys.path`, which holds projects with their data and keys."""
     roots = {Path(path) for path in (*_SYSTEM_PATHS, *site.getsitepackages())}
     roots |= {Path(sysconfig.get_path(name)) for name in ("stdlib", "platstdlib")}
     roots |= {Path(path) for path in sys.path if Path(path).name in ("site-packages", "dist-packages", "lib-dynload")}

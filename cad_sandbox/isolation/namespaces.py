@@ -96,7 +96,7 @@ def _show(source: Path, root: Path, place: Path, flags: int = 0) -> Path:
 
 
 def _mount(source: Path | None, target: Path, flags: int) -> None:
-    call("mount", source and bytes(source), bytes(target), None, flags, None)
+    call("mount", bytes(source) if source else None, bytes(target), None, flags, None)
 
 
 def _mount_points_from(root: Path) -> list[Path]:

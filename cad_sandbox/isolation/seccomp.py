@@ -89,12 +89,12 @@ def restrict() -> None:
 
 
 def _no_sigkill(signal_argument: int) -> list[Instruction]:
-    """So that a death by SIGKILL is known to be the system's doing, as when it runs out of memory."""
+    """Instructions that deny sending SIGKILL, so that a death by SIGKILL is known to be the system's doing."""
     return [(_LOAD, 0, 0, _ARGUMENTS_OFFSET + 8 * signal_argument), (_JUMP_IF_EQUAL, 0, 1, signal.SIGKILL), _DENY]
 
 
 def _no_truncating_without_writing(flags_argument: int) -> list[Instruction]:
-    """Before Linux 6.2, Landlock lets O_TRUNC empty a file that is not opened for writing."""
+    """Instructions that deny O_TRUNC on a file not opened for writing, which Landlock allows before Linux 6.2."""
     flags = [os.O_TRUNC | os.O_RDONLY, os.O_TRUNC | os.O_ACCMODE]
     return _by_argument(flags_argument, flags, then=_DENY, otherwise=_ALLOW, mask=os.O_TRUNC | os.O_ACCMODE)
 

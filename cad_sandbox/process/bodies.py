@@ -15,7 +15,7 @@ _ALIKE = 0.01  # Copies differ by less than this share of their size.
 
 
 def shapes_in(value: object) -> Iterator[Any]:
-    """Those of an Assembly, a Workplane or a list, also within each other."""
+    """The shapes in a Shape, an Assembly, a Workplane or a list, however these are nested."""
     if isinstance(value, cq.Assembly):
         yield value.toCompound()
     elif isinstance(value, cq.Workplane):
@@ -28,7 +28,10 @@ def shapes_in(value: object) -> Iterator[Any]:
 
 
 def filled(shapes: Any) -> Any:
-    """A STEP file may hold a part as its shells alone, as CadQuery exports the result of `shell`."""
+    """The shapes or, if they are only shells, the solid that those enclose.
+
+    A STEP file may hold a part as its shells alone, as CadQuery exports the result of `shell`.
+    """
     if shapes.solids().size() or not shapes.shells().size():
         return shapes
     builder = BRepBuilderAPI_MakeSolid()
@@ -56,7 +59,7 @@ def fused(shape: Any) -> tuple[Any, Bodies]:
 
 
 def _members(shape: Any) -> Iterator[Any]:
-    """Unlike `Solids`, this lists a body as often as it occurs."""
+    """The members of a compound, however nested. Unlike `Solids`, this lists a body as often as it occurs."""
     if shape.ShapeType() in ("Compound", "CompSolid"):
         for member in shape:
             yield from _members(member)
@@ -80,7 +83,7 @@ def _without_copies(solids: list[Any]) -> list[Any]:
 
 
 def _union(solids: list[Any]) -> Any:
-    """Where the kernel fails, with or without a word, the bodies stay as they are."""
+    """The union of the solids. If the kernel fails to fuse them, even silently, a compound of them as they are."""
     volumes = [solid.Volume() for solid in solids]
     with contextlib.suppress(Exception):
         union = solids[0].fuse(*solids[1:]) if len(solids) > 1 else solids[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 
 def load() -> None:
-    """Call this before anything else imports CadQuery."""
+    """Import and adjust CadQuery. Call this before anything else imports it."""
     # OCP imports all of VTK without using it, which costs a quarter of the start and an eighth of each turn.
     sys.modules["vtk"] = ModuleType("vtk")
     try:
@@ -30,7 +30,10 @@ def load() -> None:
 
 
 def _build_named_planes_singly(plane: Any) -> None:
-    """CadQuery builds all twelve named planes for each step of a chain, in a seventh of an Edit turn's time."""
+    """Make `Plane.named` build only the plane that is asked for.
+
+    CadQuery builds all twelve named planes for each step of a chain, in a seventh of an Edit turn's time.
+    """
     original = plane.named
     names = ("XY", "YZ", "ZX", "XZ", "YX", "ZY", "front", "back", "left", "right", "top", "bottom")
     directions = {name: (original(name).xDir.toTuple(), original(name).zDir.toTuple()) for name in names}

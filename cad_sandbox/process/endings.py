@@ -64,7 +64,7 @@ def read_inspection(inspection: Result, files: Files) -> Result:
 
 
 def _crash(signal_number: int, stack: str) -> Result:
-    """Say where the program was. `stack` has the innermost call first."""
+    """The result for a process that a signal ended, with the program's line. `stack` has the innermost call first."""
     message, line, call = f"Crash: The process died ({signal.strsignal(signal_number)})", None, None
     for file, number, function in _FRAME.findall(stack):
         if file.endswith("/process/jobs.py"):  # Beyond it is the server's command line, which has a program's name.

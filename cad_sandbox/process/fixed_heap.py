@@ -27,7 +27,10 @@ _Word = ctypes.c_size_t
 
 
 def create() -> None:
-    """A new thread gets a new heap, at the highest free address, and leaves it as a spare when it ends."""
+    """Have glibc make the spare heap.
+
+    A new thread gets a new heap, at the highest free address, and leaves it as a spare when it ends.
+    """
     if not _IS_GLIBC:
         return
     libc, thread = library(), _Word()
@@ -49,7 +52,7 @@ def enter() -> None:
 
 
 def _gaps_above_ceiling() -> list[tuple[int, int]]:
-    """The start and size of each, up to where the system begins to look for room."""
+    """The start and size of each unmapped range above `_CEILING`, up to where the system begins to look for room."""
     lines = itertools.takewhile(lambda line: b"[stack]" not in line, Path("/proc/self/maps").read_bytes().splitlines())
     mapped = [[int(address, 16) for address in line.split()[0].split(b"-")] for line in lines]
     neighbours = itertools.pairwise([[0, 0], *mapped])

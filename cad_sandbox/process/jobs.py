@@ -86,7 +86,9 @@ def _execute(source: str, program: CodeType, files: Files, variable: str, *, sol
     if variable not in namespace:
         return Result(Status.ERROR, f"The variable `{variable}` is not defined. {_why_undefined(source, variable)}")
     value = namespace[variable]
-    return _export((solid and list(shapes_in(value))) or value, files, f"`{variable}`")
+    if solid:
+        value = list(shapes_in(value)) or value
+    return _export(value, files, f"`{variable}`")
 
 
 def _why_undefined(source: str, variable: str) -> str:

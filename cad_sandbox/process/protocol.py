@@ -30,9 +30,9 @@ class Files(NamedTuple):
     """The descriptors of one job's files."""
 
     source: int
-    """A program, STEP or B-rep."""
+    """The job's input: a program, STEP or B-rep."""
     product: int
-    """B-rep or STL."""
+    """The job's output: B-rep or STL."""
     drawing: int
     report: int
     """JSON from a child that came to its own end: a `Result`'s texts and numbers. After a crash, Python's stack."""

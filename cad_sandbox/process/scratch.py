@@ -41,7 +41,7 @@ def remove_folder(scratch: Path) -> None:
 
 
 def _remove_tree(root: Path) -> None:
-    """Move each subfolder to the top before emptying it, since `shutil.rmtree` fails on very deep trees."""
+    """Remove a tree, moving each subfolder to the top first, since `shutil.rmtree` fails on very deep trees."""
     folders = [root]
     for folder in folders:
         for path in list(folder.iterdir()):

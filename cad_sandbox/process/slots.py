@@ -41,7 +41,7 @@ def _quotas() -> Iterator[int]:
 
 
 def _count_in(variable: str) -> int:
-    """Slurm writes `8(x2)` for eight tasks on each of two nodes."""
+    """The leading count in an environment variable, or 1. Slurm writes `8(x2)` for 8 tasks on each of 2 nodes."""
     count = re.match(r"[1-9]\d*", os.environ.get(variable, ""))
     return int(count[0]) if count else 1
 

@@ -8,7 +8,7 @@ _STATE, _USER_TICKS, _SYSTEM_TICKS = 0, 11, 12  # In /proc/PID/stat, after the n
 
 
 def open_own_status() -> list[int]:
-    """For a child to hand to its worker. Where /proc has `hidepid`, the worker could not open the file itself."""
+    """Open this process's status file, for a child to hand to its worker, which cannot open it under `hidepid`."""
     return [os.open("/proc/self/stat", os.O_RDONLY)] if sys.platform == "linux" else []
 
 

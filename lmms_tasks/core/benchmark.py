@@ -21,7 +21,10 @@ CUT_OFF, NO_ANSWER = "cut_off", "no_answer"
 
 
 class Benchmark(ABC):
-    """If a subclass is a dataclass, its fields are the task's options."""
+    """The base class of a benchmark, which turns docs into samples and grades the responses.
+
+    If a subclass is a dataclass, its fields are the task's options.
+    """
 
     title: str
     headline: str  # The metric that is the weighted mean of the grades' scores, times `scale`.
@@ -45,7 +48,7 @@ class Benchmark(ABC):
 
     @abstractmethod
     def sample(self, doc: Doc, prompts: Templates) -> Sample:
-        """A sample with an empty `id` is known by its place in the data."""
+        """The sample for a doc. A sample with an empty `id` is known by its place in the data."""
 
     def next_turn(self, sample: Sample, replies: Sequence[str]) -> str | None:
         """Given the model's raw replies so far, the next user message, or None if the last one is to be graded.
@@ -91,7 +94,7 @@ class Benchmark(ABC):
         return None
 
     def judge_models(self, judge: Judge) -> list[str]:
-        """All that grading may ask."""
+        """The names of all models that grading may ask."""
         return [judge.model] if self.published_judge else []
 
     def prepare_grading(self) -> None:

@@ -16,12 +16,12 @@ from lmms_tasks.core.task import Task
 
 
 def task_named(name: str, **more: Any) -> Task:
-    """One of ours. `more` are further arguments of `Task`."""
+    """The task of this package with that name. `more` are further arguments of `Task`."""
     return Task(name, references.load(_task_file(name).parent.name), task_config(name)["metadata"], **more)
 
 
 def task_of(run: Run, *, as_recorded: bool = True) -> Task:
-    """A run's task, without its YAML.
+    """The task of a run, rebuilt from its protocol and without its YAML.
 
     `as_recorded`, it is for reading the run, and needs no download. Otherwise it is for grading: it has the run's
     wording, and a variable that is set changes its option of grading.
@@ -47,7 +47,10 @@ def task_of(run: Run, *, as_recorded: bool = True) -> Task:
 
 
 def _wording_of(run: Run) -> dict[str, Any]:
-    """The arguments of `Task` that give the run's wording. None if the setting is set, or the run is no log of ours."""
+    """The arguments of `Task` that give the run's wording.
+
+    Empty if `LMMS_TASKS_OFFICIAL` is set, or the run is not from a sample log.
+    """
     if settings.OFFICIAL.is_set or run.official or run.path is None:
         return {}
     prompts = run.protocol.get("official_prompts", ())
@@ -68,7 +71,7 @@ def origin_of(task: Task) -> str | None:
 
 @cache
 def table_of(name: str) -> str:
-    """Two of our names for one task share a table."""
+    """The name under which a task's results are shown. Two names for the same task give the same."""
     return (origin_of(task_named(name)) if name in layout.task_files() else None) or name
 
 

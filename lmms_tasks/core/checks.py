@@ -1,4 +1,4 @@
-"""Failing before the GPU hours. Each check raises `SetupError`."""
+"""Checks of the settings and the judge, made before the model runs. Each raises `SetupError`."""
 
 import logging
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def check_settings(task: Task) -> None:
-    """Met while grading, a bad setting would pass for one sample's bad data."""
+    """Raise `SetupError` for a bad setting now. During grading it would pass for one sample's bad data."""
     for setting in (*settings.SHARED, *task.benchmark.other_settings):
         setting.get()
 

@@ -31,7 +31,7 @@ _USER_IN_URL = re.compile(r"(?<=://)[^/\s,]*@")
 
 
 def without_credentials(value: Any) -> Any:
-    """A copy of a text such as `model=m,api_key=k`, or of nested settings."""
+    """A copy of a text such as `model=m,api_key=k`, or of nested settings, with keys and passwords hidden."""
     if isinstance(value, str):
         return _ASSIGNMENT.sub(rf"\1{HIDDEN}", _USER_IN_URL.sub("", value))
     if isinstance(value, Mapping):

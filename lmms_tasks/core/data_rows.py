@@ -40,7 +40,7 @@ _NOT_YET_WRITTEN: dict[str, Embedded] = {}
 
 
 def doc_of(row: Row, cleaned: Mapping[str, Any]) -> dict[str, Any]:
-    """The `cleaned` columns, and the row's other ones as they are, for a user's filter."""
+    """The doc for a row: the `cleaned` columns, and the row's other columns as they are, for a user's filter."""
     taken = {column_key(name) for name in cleaned}
     return {**cleaned, **{name: row[name] for name in row if column_key(name) not in taken}}
 
@@ -59,7 +59,9 @@ def image_in(row: Row, column: str = IMAGE) -> str | Embedded:
 
 
 def saved(docs: Sequence[Doc], split: str, *, lazily: bool = False) -> Path:
-    """A folder for `datasets.load_from_disk`, named after its content. Each `image` in it is a file's path.
+    """Save docs for `datasets.load_from_disk`, and return the folder, which is named after its content.
+
+    Each `image` in it is a file's path.
 
     `lazily` leaves pictures in base64 to `read_image`, as decoding them all takes longer than the rest of loading.
     """
@@ -93,7 +95,10 @@ def read_image(name: str) -> bytes:
 
 
 def image_state(name: object) -> tuple[int, int] | None:
-    """What changes with the file that a doc's `image` names. An unpacked one's name says that already."""
+    """The size and modification time of the file that a doc's `image` names.
+
+    None for a picture that is unpacked on demand, whose name changes with its source anyway.
+    """
     if not isinstance(name, str) or name in _NOT_YET_WRITTEN:
         return None
     try:
@@ -121,7 +126,7 @@ def _keep(file: Path, content: bytes) -> None:
 
 
 def _column(values: list[Any]) -> list[Any]:
-    """Arrow takes one type a column, and no half of a surrogate pair."""
+    """A column's values, as texts if Arrow cannot take them: it needs one type, and no half surrogate pair."""
     import pyarrow
 
     try:

@@ -35,7 +35,10 @@ class NotFound(SetupError):
 
 @contextmanager
 def downloaded(url: str, digest: str = "") -> Iterator[IO[bytes]]:
-    """The whole file, which nobody else can read, or a `SetupError` with the cause. See `has_digest`."""
+    """Download a file into a private temporary file and yield that, or raise `SetupError` with the cause.
+
+    If `digest` is given, the content must match it: see `has_digest`.
+    """
     import httpx
     from tqdm import tqdm
 
@@ -81,14 +84,14 @@ def downloaded(url: str, digest: str = "") -> Iterator[IO[bytes]]:
 
 
 def has_digest(content: bytes, digest: str) -> bool:
-    """`digest` is a SHA-256, or the id of a blob in git."""
+    """Whether content has the hash `digest`, which is a SHA-256 or the id of a blob in git."""
     if len(digest) == _BLOB_ID_LENGTH:
         return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest() == digest
     return hashlib.sha256(content).hexdigest() == digest
 
 
 def _proves_itself_whole(name: str, file: IO[bytes]) -> bool:
-    """JSON ends with a closing bracket, and gzip with a checksum. Text and JSONL can end anywhere."""
+    """Whether a file's own format shows that it is whole. JSON and gzip can, but text and JSONL can end anywhere."""
     with suppress(ValueError, RecursionError, EOFError, OSError, zlib.error):
         if name.endswith(".json"):
             return isinstance(json.load(file), list | dict)
@@ -99,7 +102,7 @@ def _proves_itself_whole(name: str, file: IO[bytes]) -> bool:
 
 
 def _read_to_the_end(unzipped: gzip.GzipFile) -> None:
-    """Only there does gzip check the length and the checksum of what it gave."""
+    """Read a gzip file to its end, which is where gzip checks the length and the checksum."""
     while unzipped.read(1 << 20):
         pass
 
@@ -108,7 +111,7 @@ def _read_to_the_end(unzipped: gzip.GzipFile) -> None:
 class GitHub:
     name: str
     commits: Sequence[str]
-    """Those that we have read. A file is taken from the first that has it."""
+    """The pinned commits. A file is taken from the first commit that has it."""
     private: bool = False
 
     @property
@@ -122,7 +125,7 @@ class GitHub:
         return file.exists() and (not digest or has_digest(file.read_bytes(), digest))
 
     def file(self, path: str, digest: str = "") -> Path:
-        """Once fetched, it needs no network. With a `digest`, no other content is kept or served."""
+        """The local path of a repository's file, downloaded if need be. With a `digest`, its content must match."""
         missing: list[NotFound] = []
         for commit in () if self.holds(path, digest) else self.commits:
             try:
@@ -138,7 +141,7 @@ class GitHub:
         return self.folder / path
 
     def folders(self, needed: str, *optional: str) -> None:
-        """Whole folders of many small files, which come in one archive. Each is there in full or not at all."""
+        """Download whole folders from the repository's archive. Each is then there in full or not at all."""
         if (self.folder / needed).exists():
             return
         draft = self.folder / f".draft-{os.urandom(6).hex()}"

@@ -17,7 +17,10 @@ class EarlyGrading:
         self._begun[record.position, record.draw] = record, self.pool.begin(lambda: self._grade(record))
 
     def graded(self, record: Record) -> Record:
-        """Now, unless this very record was begun. A judge that failed back then may be up again."""
+        """The graded record: the early result for this very record, or else one that is made now.
+
+        An early result is not used if the judge was down then, since it may be up again.
+        """
         begun, future = self._begun.pop((record.position, record.draw), (None, None))
         if future is None or begun != record:
             return self._grade(record)

@@ -38,7 +38,7 @@ def failure_written_as(text: str) -> Unscored | None:
 
 
 def failed_call(error: str) -> Unscored:
-    """The error is not quoted, since it may quote a hazardous question."""
+    """The failure for another tool's error text. The text is not quoted, since it may hold a hazardous question."""
     if is_policy_block(error) and not re.search(r"\b5\d\d\b", error):  # A failing server may name its moderation.
         return Unscored(Reason.GENERATION_BLOCKED, "the tested model's provider blocked it")
     return no_response("the call failed")

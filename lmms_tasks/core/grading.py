@@ -59,12 +59,12 @@ def in_place_of_a_reply(failure: Unscored) -> str:
 
 
 def as_said(response: str) -> str:
-    """Blank, where a back end has put a tag in place of a blank reply."""
+    """The response, or an empty string if it is a back end's tag for a blank reply."""
     return "" if _BLANK.fullmatch(response) else response
 
 
 def grade_response(benchmark: Benchmark, record: Record, judge: Asker) -> Grade:
-    """Never raises: one sample's trouble must not cost the user the others."""
+    """Grade a record. Any error becomes an unscored grade, so that one sample cannot cost the user the others."""
     try:
         if fault := record.sample.fault:
             raise Unscored(Reason.BAD_DATA, fault)

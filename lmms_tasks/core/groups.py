@@ -49,6 +49,6 @@ def spread_between_draws(records: Sequence[Record]) -> float:
 
 
 def some_of(names: Sequence[str], most: int = 10) -> str:
-    """For a message: the first few, and how many more there are."""
+    """The first `most` names joined by commas, followed by how many more there are."""
     shown = ", ".join(name[:80] for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -18,7 +18,7 @@ _SHARD = re.compile(r"(?P<stem>.*)-\d{5}-of-(?P<count>\d{5})(?P<ending>\.\w+)")
 
 
 def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = None, *, private: bool = False) -> Path:
-    """The folder with a data set's files that match the first fruitful pattern. Once fetched, it needs no network."""
+    """The folder with a data set's files that match the first pattern to match any. Downloaded if need be."""
     folder = _stored_or_downloaded(repo, patterns, revision, private)
     if private:
         _close_shared_files(repo)
@@ -26,7 +26,7 @@ def download_dataset(repo: str, patterns: Sequence[str], revision: str | None = 
 
 
 def _close_shared_files(repo: str) -> None:
-    """The hub's client may have moved an earlier download into `blobs/`, which all repositories share."""
+    """Make a data set's files private where the hub's client has moved them into the shared `blobs/`."""
     for link in _cache_of(repo).glob("blobs/*"):
         if link.is_symlink() and link.exists() and link.stat().st_mode & 0o077:
             link.chmod(0o600)
@@ -56,7 +56,7 @@ def fetched_copy(repo: str, patterns: Sequence[str], revision: str | None = None
 
 
 def missing_shards(names: Sequence[str]) -> list[str]:
-    """The files that are lacking beside those with a name such as `test-00001-of-00003.parquet`."""
+    """The shards that are missing from a series of names such as `test-00001-of-00003.parquet`."""
     expected = {
         f"{shard['stem']}-{number:05}-of-{shard['count']}{shard['ending']}"
         for shard in filter(None, map(_SHARD.fullmatch, names))
@@ -85,7 +85,10 @@ def _download(repo: str, patterns: Sequence[str], revision: str | None, private:
 
 
 def _without_shared_blobs() -> AbstractContextManager[object]:
-    """Keeps the files in the repository's own folder. The client reads that variable only as it is imported."""
+    """A context in which the hub's client keeps files in the repository's own folder.
+
+    The constant is patched, since the client reads the environment variable only as it is imported.
+    """
     from unittest import mock
 
     return mock.patch("huggingface_hub.constants.HF_HUB_DISABLE_SHARED_BLOBS", True, create=True)
@@ -108,7 +111,10 @@ def _chosen(repo: str, patterns: Sequence[str], revision: str | None) -> dict[st
 
 
 def _remove_cut_files(repo: str, revision: str | None, sizes: Mapping[str, int]) -> None:
-    """Where a mirror's replies state no length, the client keeps whatever came, and never asks for it again."""
+    """Delete the downloaded files whose size is wrong.
+
+    Where a mirror's replies state no length, the client keeps whatever came, and never asks for it again.
+    """
     from huggingface_hub import try_to_load_from_cache
 
     for name, size in sizes.items():
@@ -124,7 +130,7 @@ def _cache_of(repo: str) -> Path:
 
 
 def _finished(repo: str) -> Store:
-    """Our notes of the downloads that ended, since the hub's cache does not tell them from those that were cut off."""
+    """The store of notes on finished downloads, which the hub's cache does not tell from those that were cut off."""
     return Store(_cache_of(repo) / "finished")
 
 
@@ -161,7 +167,7 @@ def _snapshot(repo: str, revision: str | None, **options: Any) -> Path:
 
 
 def _endpoint() -> str | None:
-    """The client itself reads this only as it is imported."""
+    """The present value of `HF_ENDPOINT`. The hub's client reads it only as it is imported."""
     return os.environ.get("HF_ENDPOINT", "").rstrip("/") or None
 
 

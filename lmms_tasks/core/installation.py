@@ -1,11 +1,11 @@
-"""A check that must work even when `judges` is not ours."""
+"""Checking the installation. This module must work even if `import judges` finds another package."""
 
 import importlib.util
 from pathlib import Path
 
 
 def exit_if_judges_clash() -> None:
-    """PyPI has an unrelated `judges`, which may shadow our package of that name or write over it."""
+    """Exit if `import judges` does not find this project's package. PyPI has an unrelated one of that name."""
     spec = importlib.util.find_spec("judges")
     origin = spec.origin if spec else None
     if origin is None or "judges.outcomes" not in Path(origin).read_text(encoding="utf-8"):

@@ -26,17 +26,17 @@ def benchmark_folders() -> list[Path]:
 
 @cache
 def task_files() -> dict[str, Path]:
-    """`<name>.yaml` defines the task of that name."""
+    """Each task's file by the task's name: `<name>.yaml`."""
     return {path.stem: path for folder in benchmark_folders() for path in sorted(folder.glob("[!_]*.yaml"))}
 
 
 def group_files() -> dict[str, Path]:
-    """`_<name>.yaml` defines the group of that name."""
+    """Each group's file by the group's name: `_<name>.yaml`."""
     return {path.stem[1:]: path for folder in benchmark_folders() for path in sorted(folder.glob("_*.yaml"))}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """With what it includes. Unlike lmms-eval, we keep the included `metadata` that a file does not replace."""
+    """A YAML file merged with the files that it includes. Unlike in lmms-eval, `metadata` is merged key by key."""
     import yaml
 
     class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -52,7 +52,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def metadata_of(config: Any) -> dict[str, Any]:
-    """Many of lmms-eval's tasks write it as a list."""
+    """A config's `metadata` as a dict. Many of lmms-eval's tasks write it as a list."""
     metadata = config.get("metadata")
     parts = metadata if isinstance(metadata, list) else [metadata]
     return {key: value for part in parts if isinstance(part, dict) for key, value in part.items()}

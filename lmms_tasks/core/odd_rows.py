@@ -36,7 +36,7 @@ def require_mostly_sound(docs: Sequence[Doc], source: object) -> None:
 
 
 def odd_rows_notice(task: str, samples: Sequence[Sample]) -> str | None:
-    """Names the samples that have a fault, if there are any."""
+    """A warning that names the samples with a fault, or None if there are none."""
     if not (odd := [sample for sample in samples if sample.fault]):
         return None
     lines = [f"{task}: {len(odd):,} of {len(samples):,} rows cannot be used, and are left unscored as bad_data."]

@@ -62,7 +62,7 @@ def older_stock_samples(results_file: Path, task: str) -> list[Mapping[str, Any]
 
 
 def _members_by_indent(results: Mapping[str, Any]) -> dict[str, list[str]]:
-    """A group's members follow it, and their aliases are indented, as in ` - mmmu_val`."""
+    """Each group's members, read from the indentation of the aliases that follow it, as in ` - mmmu_val`."""
     members: dict[str, list[str]] = {task: [] for task in results}
     above: list[str] = []
     for task, row in results.items():
@@ -83,25 +83,28 @@ def upgraded_bridges(stored: Mapping[str, Any]) -> Sequence[Mapping[str, Any]]:
 def unnoted_downloads(cache: Path) -> Iterator[tuple[Path, list[str]]]:
     """The folder and the files of each download in a data set's cache, the newest first.
 
-    The first releases kept no notes of their downloads, so the hub's own folders must tell.
+    This is for a cache without the folder `finished`, where only the hub's own folders tell what was fetched.
     """
     for folder in sorted(cache.glob("snapshots/*"), key=lambda folder: -folder.stat().st_mtime):
         yield folder, [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()]
 
 
 def upgraded_reply(entry: str | Mapping[str, Any]) -> Mapping[str, Any]:
-    """A journal's entry. The first release stored the text alone."""
+    """A journal's entry for a reply. In the oldest entries of journal format 1, it is the text alone."""
     return {"text": entry} if isinstance(entry, str) else entry
 
 
 def has_ended_unnoted(journal: Path, output: Path) -> bool:
-    """The second release noted no run's state. One has ended if it wrote results to `output` after its last answer."""
+    """Whether the run of a journal without a stored state has ended (journal format 1, before it had states).
+
+    It has if it wrote results to `output` after its last answer.
+    """
     last_answer = max((file.stat().st_mtime for file in journal.rglob("*.json")), default=0)
     return any(each.stat().st_mtime > last_answer for each in output.glob("*/*_results.json"))
 
 
 def earlier_identity(task: str, doc: Mapping[str, Any], docs: Any, changes: Mapping[str, str], text: str) -> object:
-    """What the second release knew an answer by: its doc, without pictures, in the data set `docs`."""
+    """An answer's identity in the older keys of journal format 1: its doc, without pictures, in `docs`."""
     columns = {name: value for name, value in doc.items() if name not in ("lmms_task", FAULT)}
     state = fingerprint(repr(columns), image_state(columns.get("image")))
     embeds_images = any(hasattr(feature, "decode") for feature in docs.features.values())
@@ -110,7 +113,10 @@ def earlier_identity(task: str, doc: Mapping[str, Any], docs: Any, changes: Mapp
 
 
 class EarlierEpisodes:
-    """The first release kept all episodes in one folder, finished or not. A journal reads it where it has no entry."""
+    """Reads the oldest layout of journal format 1, which kept all episodes in one folder, finished or not.
+
+    A journal looks there for an entry that it lacks.
+    """
 
     def __init__(self, folder: Path, *, once: bool) -> None:
         """With `once`, an entry becomes that of the journal that has read it, so that no other takes it."""
@@ -158,7 +164,7 @@ def read_stock_log(path: Path) -> Run | None:
 
 
 def _sample(row: Row, samples: Sequence[Sample], heading: Mapping[str, Any]) -> Sample:
-    """`ids` are noted only where `process_docs` may have moved the docs."""
+    """The sample of a log's row. The heading has `ids` only where `process_docs` may have moved the docs."""
     if "ids" in heading:
         found = [sample for sample in samples if sample.id == heading["ids"][row["doc_id"]]]
     else:

@@ -17,7 +17,7 @@ T = TypeVar("T")
 JUDGE = "judge"
 EXTRA_BODY = "extra_body"
 DATA = "data"
-"""A benchmark with a field of this name is told where its data is."""
+"""The name of the field through which a benchmark is told where its data is."""
 _NO_OPTIONS = ("version", "benchmark", "notice", "lmms_tasks")
 
 
@@ -75,14 +75,14 @@ class TaskOptions:
         return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
 
     def as_recorded(self, name: str, value: Any) -> Any:
-        """An option of a finished run. A file that has since moved is looked for where the settings say."""
+        """An option's value in a finished run. A file that has since moved is looked for where the settings say."""
         if value and name in self.variables and self.variables[name].parse is settings.existing_path:
             return Path(value) if Path(value).exists() else self.variables[name].get()
         return value
 
     @property
     def defining(self) -> dict[str, Any]:
-        """Those that no variable sets, and that tell our tasks apart."""
+        """The options that no variable sets, which tell the tasks of one benchmark apart."""
         return {name: self[name] for name in self.names if name not in self.variables}
 
     def usual(self) -> Benchmark:

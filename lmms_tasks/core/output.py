@@ -58,7 +58,7 @@ def render(rows: Rows, style: str) -> str:
 
 
 def plain_text(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """The text on one line, without control characters that a terminal would obey."""
     return re.sub(r"[\t\n]", " ", plain_lines(text))
 
 
@@ -71,13 +71,14 @@ def markdown_text(text: str) -> str:
 
 
 def decimals_for(largest: float) -> int:
-    """Those that suit a column of figures."""
+    """The number of decimals that suits a column of figures, given its largest."""
     return 1 if largest >= 10 else 2 if largest > 1 else 3
 
 
 def fixed(value: float, digits: int, *, signed: bool = False) -> str:
     """A figure as every command prints it. What rounds to zero has no minus."""
-    return "NaN" if math.isnan(value) else f"{round(value, digits) + 0.0:{'+' * signed}.{digits}f}"
+    sign = "+" if signed else ""
+    return "NaN" if math.isnan(value) else f"{round(value, digits) + 0.0:{sign}.{digits}f}"
 
 
 def p_value(p: float) -> str:
@@ -85,12 +86,12 @@ def p_value(p: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Rounded down, so that only all is 100%."""
+    """A share as a percentage, rounded down so that only the whole is 100%."""
     return "NaN" if math.isnan(share) else f"{math.floor(1000 * share + 1e-9) / 10:g}%"
 
 
 class OwnText(str):
-    """Our own Markdown, which needs no escaping."""
+    """Markdown that this package wrote, which needs no escaping."""
 
 
 class Figure(OwnText):
@@ -105,7 +106,9 @@ def _cell(value: object, markdown: bool) -> str:
 
 
 def inert(cell: object) -> object:
-    """Spreadsheets run a cell that starts like a formula."""
+    """A CSV cell that no spreadsheet will run: a text that starts like a formula gets a leading apostrophe."""
     if not isinstance(cell, str):
         return cell
-    return "'" * cell.startswith(("=", "+", "-", "@", "\t", "\r")) + plain_lines(cell)
+    if cell.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return "'" + plain_lines(cell)
+    return plain_lines(cell)

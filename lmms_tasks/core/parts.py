@@ -55,7 +55,7 @@ class Data(Part):
     role = "data"
 
     def read(self, path: Path) -> Sequence[Doc]:
-        """Cleaned docs with an `id`, those of odd rows among them, or `SetupError` for a fault of the whole file."""
+        """The cleaned docs at `path`, each with an `id`, unusable rows included. A bad file raises `SetupError`."""
         raise SetupError(f"The data of {self.task.name} is known to lmms-eval alone.")
 
     def download(self) -> Path:
@@ -74,7 +74,7 @@ class Data(Part):
         return {}
 
     def complete(self, sample: Sample) -> Sample:
-        """Before a saved response is graded: its sample, with what the file left out taken from the data."""
+        """The sample of a saved response, with what its file left out taken from the data. Called before grading."""
         return sample
 
     @property
@@ -118,9 +118,8 @@ class Data(Part):
         """The image of a sample that was read from a log."""
         sample = self.samples_by_id.get(sample_id)
         if sample is None or sample.picture is None:
-            raise Unscored(
-                Reason.BAD_DATA, (sample and sample.fault) or f"{self.location} has no image for {sample_id}"
-            )
+            fault = sample.fault if sample else ""
+            raise Unscored(Reason.BAD_DATA, fault or f"{self.location} has no image for {sample_id}")
         return sample.picture()
 
 
@@ -150,7 +149,7 @@ class Display(Part):
     paper_columns: ClassVar[Mapping[str, str]] = {}
     """The headings of the paper's main table, each with its metric."""
     decimals: ClassVar[int | None] = None
-    """To how many the published leaderboard is rounded, where ours reproduces it."""
+    """The decimals of the published leaderboard, where this package reproduces it."""
     undirected: ClassVar[Sequence[str]] = ()
     """The metrics of which neither more nor less is better."""
     citation: ClassVar[Citation | None] = None
@@ -173,7 +172,7 @@ class Display(Part):
         return None
 
     def departures(self, run: Run) -> list[str]:
-        """For `published.departures`: the clauses that only this benchmark can give."""
+        """The departures from the published measurement that only this benchmark can tell, as clauses."""
         return []
 
     def explanation(self) -> str:
@@ -201,7 +200,7 @@ class Display(Part):
         asked: list[Panel] = [Image("Image", sample.picture)] if sample.picture else []
         expected: list[Panel] = [Text("Expected", sample.target, "plain")] if sample.target else []
         question = [*asked, Text("Prompt", sample.prompt), *expected]
-        answer = Text("Answer" + CUT_OFF * bool(record.cut_off), record.response)
+        answer = Text(f"Answer{CUT_OFF}" if record.cut_off else "Answer", record.response)
         return [question, [answer]]
 
     def choices(self, run: Run) -> dict[str, str]:
@@ -217,7 +216,7 @@ class Display(Part):
         return replace(self._grades(run)[label], details=record.grade.details)
 
     def _grades(self, run: Run) -> dict[str, Grade]:
-        """Where a benchmark does not say what its labels score, its extremes and the run's own grades must tell."""
+        """The grade of each label, inferred from the run's own grades and the benchmark's extremes."""
         seen, names = scored(run.records), self.benchmark.labels or [""]
         grades = {self.verdict(record): record.grade for record in seen}
         if any(grades[self.verdict(record)].score != record.grade.score for record in seen):
@@ -228,7 +227,7 @@ class Display(Part):
         return dict(sorted(grades.items(), key=lambda pair: pair[1].score or 0))
 
     def charts(self, records: Sequence[Record]) -> list[Chart]:
-        """Those beside the headline by group, which every benchmark gets."""
+        """A run's charts, besides the chart of the headline by group that every benchmark gets."""
         benchmark, graded = self.benchmark, scored(records)
         counts = Counter(record.grade.label for record in graded if record.grade.label)
         shares = {label: 100 * counts[label] / len(graded) for label in benchmark.labels or sorted(counts) if counts}
@@ -241,7 +240,7 @@ class Display(Part):
 
 
 def with_turns(view: View, record: Record) -> View:
-    """Between the question and the last answer, a row for each earlier reply and the message that followed it."""
+    """The view with a row for each earlier reply and its follow-up, between the question and the last answer."""
     turns: View = [
         [
             Text(f"Reply {number}{CUT_OFF if turn.cut_off else ''}", turn.reply),

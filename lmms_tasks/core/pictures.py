@@ -12,12 +12,18 @@ from lmms_tasks.core.records import Picture, Sample
 
 
 def picture_of(doc: Doc) -> Picture:
-    """lmms-eval drops images from the docs that do not need them, so the column is read only when it is used."""
+    """A function that reads a doc's image.
+
+    The column is read only then, since lmms-eval drops images from the docs that do not need them.
+    """
     return partial(_image_bytes, doc)
 
 
 def undamaged(picture: Picture) -> bytes:
-    """Its bytes, or `Unscored`. For one that no tested model was shown, so that only its header is checked yet."""
+    """A picture's bytes, or `Unscored` if they do not decode.
+
+    It is for a picture that no tested model was shown, of which only the header has been checked.
+    """
     try:
         flatten(content := picture(), least_side=1)
     except BadImage as error:
@@ -26,7 +32,7 @@ def undamaged(picture: Picture) -> bytes:
 
 
 def with_checked_picture(sample: Sample) -> Sample:
-    return replace(sample, picture=sample.picture and partial(undamaged, sample.picture))
+    return replace(sample, picture=partial(undamaged, sample.picture) if sample.picture else None)
 
 
 def _image_bytes(doc: Doc) -> bytes:

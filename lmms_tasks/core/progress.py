@@ -16,7 +16,7 @@ SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:
-    """A terminal has the line redrawn. A log file gets it when the stage changes, and then now and then."""
+    """Shows a run's line of progress: redrawn on a terminal, and in a log file at each stage and now and then."""
 
     def __init__(self, client: Client, *, whose: str = "", is_shown: bool = True) -> None:
         """`whose` names the part of the run that is counted, if that is not all of it."""
@@ -53,7 +53,7 @@ class Progress:
             self._answers += 1
 
     def count_verdict(self, task: str, record: Record) -> Record:
-        """An answer that is graded again counts once, and an unscored one not at all. Returns `record`."""
+        """Count a scored record, once however often it is graded, and return it."""
         with self._lock:
             if record.scored:
                 self._verdicts.add((task, record.sample.id, record.draw))
@@ -81,7 +81,7 @@ class Progress:
 
 
 def in_dollars(cost: float) -> str:
-    """NaN stands for a cost that is not known."""
+    """A cost as text. NaN stands for a cost that is not known."""
     if math.isnan(cost):
         return "cost not known (set JUDGE_PRICE)"
     return "under $0.01" if 0 < cost < 0.005 else f"${cost:,.2f}"

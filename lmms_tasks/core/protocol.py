@@ -15,7 +15,7 @@ Beside the run's `judge` and `prompts` it has these keys:
 - `sources`: who made what goes with the questions, such as the `captioner`.
 - `generation`, `repeats`, and `metrics`, the names in the YAML's `metric_list`.
 - `system_instruction`, and `reused`: the number of replies that an earlier run had stored.
-- `weights`: the same for the tested model, or its snapshot, which tells shards of two checkpoints apart.
+- `weights`: a label of the tested model's weights or snapshot, which tells shards of two checkpoints apart.
 - `sent_instead`: by parameter, what the model got where its back end or server would not take ours. None is nothing.
 - `changes`: by key, what the YAML has in place of ours.
 - `answers`, where they are from a table: its `file`, and that `prompt` and `generation` are not known.
@@ -59,7 +59,7 @@ def with_protocol(run: Run, task: Task, options: list[str], **more: Any) -> Run:
     if task.benchmark.published_judge or "wording" not in run.protocol:  # Without a judge, scoring uses no prompt.
         wording = {
             "prompt_overrides": [name for name in task.prompts.overridden if name in task.prompt_names],
-            "prompt_folder": task.overrides and task.overrides.absolute(),
+            "prompt_folder": task.overrides.absolute() if task.overrides else None,
             "official": task.official,
             **_wording(run, task),
         }
@@ -106,7 +106,10 @@ def has_official_wording(run: Run) -> bool:
 
 
 def same_prompts(first: Run, second: Run) -> bool:
-    """A log of version 1 has a fingerprint of all prompts, which says nothing beside one of a task's own."""
+    """Whether two runs had the same prompts, as far as can be told.
+
+    A log of version 1 has a fingerprint of all prompts, which cannot be compared with that of one task's prompts.
+    """
     one_is_old = bool(first.prompts and second.prompts) and bool(first.protocol) != bool(second.protocol)
     return one_is_old or first.prompts == second.prompts
 
@@ -133,7 +136,11 @@ def differences(first: Run, second: Run) -> list[str]:
 
 
 def _differ_in_code(first: Run, second: Run) -> bool:
-    """Our own code changes with each release, mostly in what moves no score. The changelog says where it does."""
+    """Whether two runs' benchmark code differs in a way that is worth a warning.
+
+    A change of this package's code between releases is not: it mostly moves no score, and the changelog says where it
+    does.
+    """
     protocols = first.protocol, second.protocol
     if not all("code" in each for each in protocols) or first.protocol["code"] == second.protocol["code"]:
         return False
@@ -149,7 +156,7 @@ def _versions(run: Run) -> dict[str, str]:
 
 @cache
 def _installed(distribution: str) -> str:
-    """A checkout may run without being installed."""
+    """The installed version of a distribution, or a placeholder, since a checkout may run without being installed."""
     return next((each.version for each in metadata.distributions(name=distribution)), "(version not known)")
 
 
@@ -178,11 +185,11 @@ def shown(value: object) -> str:
 
 
 def without_folders(value: object) -> object:
-    """Of a path on the user's machine, the file's name alone, since notes end up in papers."""
+    """The value, with an absolute path cut down to its file's name, since notes end up in papers."""
     is_path = isinstance(value, str) and Path(value).is_absolute() and Path(value).parent.name
     return f".../{Path(str(value)).name}" if is_path else value
 
 
 def as_json(value: Mapping[str, Any]) -> dict[str, Any]:
-    """As it is read back from a log."""
+    """The mapping as it would be read back from a JSON log."""
     return dict(json.loads(json.dumps(value, default=str)))

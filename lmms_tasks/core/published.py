@@ -38,7 +38,10 @@ def unlike(what: str, ours: object, theirs: object) -> str:
 
 
 def changed_options(run: Run, task: Task) -> list[str]:
-    """An option that names a file is left to the benchmark, since the path says nothing of what the file holds."""
+    """A clause for each option that differs from its published value.
+
+    An option that names a file is left to the benchmark, since the path says nothing of what the file holds.
+    """
     options, used = task.options, run.protocol.get("options", {})
     # Our own wording comes with our own defaults, and is a departure already.
     usual = as_json(options.defaults | (options.official if has_official_wording(run) else {}))
@@ -51,7 +54,10 @@ def changed_options(run: Run, task: Task) -> list[str]:
 
 
 def _of_the_wording(run: Run, task: Task) -> Iterator[str]:
-    """A log of version 1 records none. It had the official wording where that needs no download."""
+    """A clause if the prompts' wording is not the official one.
+
+    A log of version 1 records no wording. It had the official wording where that needs no download.
+    """
     if not has_official_wording(run) and (run.protocol or importable(task.prompt_names)):
         yield "the wording of the prompts is not the official one"
 
@@ -74,7 +80,10 @@ def _of_the_sample(run: Run) -> Iterator[str]:
 
 
 def _of_the_size(run: Run, task: Task) -> Iterator[str]:
-    """A random sample is a departure of its own, so there it is the data behind it that is counted."""
+    """A clause if the number of questions is not the published one.
+
+    A random sample is a departure of its own, so for it the data that it was drawn from is counted.
+    """
     ours = run.protocol["data_size"] if "sample" in run.protocol else run.size
     theirs = Display.of(task).published_size or run.protocol.get("data_size", run.size)
     if ours != theirs:
@@ -82,7 +91,7 @@ def _of_the_size(run: Run, task: Task) -> Iterator[str]:
 
 
 def _of_the_requests(run: Run, task: Task, origin: str) -> Iterator[str]:
-    """What the tested model was sent besides the prompts."""
+    """A clause for each departure in what the tested model was sent besides the prompts."""
     protocol = run.protocol
     if "answers" in protocol:
         yield "the answers are from a table (prompt and generation not known)"
@@ -103,7 +112,7 @@ def _of_the_requests(run: Run, task: Task, origin: str) -> Iterator[str]:
 
 
 def _arguments(generation: Mapping[str, Any], extra_body: Mapping[str, Any] | None) -> dict[str, Any]:
-    """In one flat mapping, as the same argument can be given in several places."""
+    """All arguments of a request in one flat mapping, since the same argument can be given in several places."""
     arguments = {**generation, **(generation.get(EXTRA_BODY) or {}), **(extra_body or {})}
     arguments.pop(EXTRA_BODY, None)
     if isinstance(arguments.get("chat_template_kwargs"), Mapping):

@@ -33,7 +33,10 @@ class Sample:
 
 @dataclass(frozen=True)
 class Grade:
-    """A task's headline metric is the weighted mean of its grades' scores, times the benchmark's `scale`."""
+    """The score of one response, or the reason why it has none.
+
+    A task's headline metric is the weighted mean of its grades' scores, times the benchmark's `scale`.
+    """
 
     score: float | None
     label: str = ""
@@ -96,7 +99,7 @@ class Run:
     restrictions: str = ""
     """How the judge was held back, if it was."""
     protocol: Mapping[str, Any] = field(default_factory=dict)
-    """All else that can move a score: see `protocol.py`. Official files and logs of version 1 have none."""
+    """Everything else that can move a score: see `protocol.py`. Official files and logs of version 1 have none."""
     own_figures: dict[str, float] = field(default_factory=dict)
     """What lmms-eval reported, where a user's own hooks had a part in it, or where there is no log."""
     reported_size: int = 0
@@ -111,7 +114,7 @@ class Run:
 
     @property
     def start(self) -> int:
-        """Its `--offset`."""
+        """The position of its first sample, which is its `--offset`."""
         return min((record.position for record in self.records), default=0)
 
     @property

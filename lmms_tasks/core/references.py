@@ -20,13 +20,16 @@ _OUR_PACKAGES = (layout.PACKAGE, "judges", "cad_sandbox")
 
 
 def reference_to(kind: type[Benchmark]) -> str:
-    """`csvqa` for ours, and `<file>:<class>` for a user's."""
+    """The name by which a log refers to a benchmark: `csvqa` for a built-in one, `<file>:<class>` for a user's."""
     file = file_of(kind)
     return file.parent.name if file.parents[1] == layout.include_path().resolve() else f"{file}:{kind.__name__}"
 
 
 def file_of(kind: type[Benchmark]) -> Path:
-    """lmms-eval runs a file beside a YAML without importing it, so only the class's functions know where it is."""
+    """The file that defines a benchmark's class.
+
+    lmms-eval runs a file beside a YAML without importing it, so only the class's functions may know where it is.
+    """
     files = (value.__code__.co_filename for value in vars(kind).values() if inspect.isfunction(value))
     module = sys.modules.get(kind.__module__)
     imported = [getattr(module, "__file__", "")] if getattr(module, kind.__name__, None) is kind else []
@@ -114,7 +117,7 @@ def _trusted() -> Store:
 
 
 def _package_at(folder: Path) -> str:
-    """Any folder as a package, so that its files can import each other. It is a new one once a file has changed."""
+    """Make a folder importable as a package, and return its name, which changes whenever one of its files does."""
     if folder.parent == layout.include_path().resolve():
         return f"{layout.PACKAGE}.tasks.{folder.name}"
     for root in (Path(entry).resolve() for entry in sys.path):

@@ -47,7 +47,10 @@ _BEYOND_SCORING = {
 def run_warnings(
     task: str, records: Sequence[Record], figures: Figures, finishing_command: str, *, capped: bool = False
 ) -> str | None:
-    """None if all are scored, and on their whole answers. `capped` says that the back end allows no more tokens."""
+    """The warnings on a run's unscored, blank, cut-off or overlong answers, or None if there are none.
+
+    `capped` says that the back end allows no more tokens.
+    """
     notes = [_unscored(task, records, finishing_command, is_skewed(figures))]
     notes.append(blank_replies(task, [(record.response, record.cut_off) for record in records if _was_heard(record)]))
     if (share := figures.get("truncation_rate", 0)) > 0:
@@ -65,7 +68,7 @@ def run_warnings(
 
 
 def blank_replies(task: str, replies: Sequence[tuple[str, bool | None]]) -> str | None:
-    """How many of some texts hold no answer, and why that may be. With each comes whether it was cut off."""
+    """A warning on how many `(text, cut_off)` replies hold no answer, and why. None if all hold one."""
     blank = [cut_off for text, cut_off in replies if not without_thinking(as_said(text))]
     causes = []
     if cut := sum(map(bool, blank)):
@@ -83,7 +86,7 @@ def _was_heard(record: Record) -> bool:
 
 
 def block_counts(records: Sequence[Record]) -> Figures:
-    """Filters tend to block the worst responses, so these samples are not missing at random."""
+    """The number of samples for each kind of block. Filters block the worst responses, so these gaps are not random."""
     reasons = Counter(record.grade.failure.reason for record in records if record.grade.failure)
     return {f"n_{reason.value}": float(reasons[reason]) for reason in _BLOCKS}
 

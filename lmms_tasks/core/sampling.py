@@ -23,7 +23,7 @@ def drawn_places(samples: Sequence[Sample]) -> list[int]:
 
 
 def refuse_beside_a_sample(flag: str) -> None:
-    """Call this where the user has given `flag`, which also chooses questions."""
+    """Raise `SetupError` if `LMMS_TASKS_SAMPLE` is set. Call it when the user's `flag` also chooses questions."""
     if settings.SAMPLE.is_set:
         raise SetupError(
             f"{settings.SAMPLE.name} takes questions at random, and {flag} takes them by their place. "

@@ -18,7 +18,7 @@ T = TypeVar("T")
 class Setting(Generic[T]):
     name: str
     parse: Callable[[str], T]
-    """Raises ValueError, saying what was expected."""
+    """Turns the variable's text into a value, or raises a ValueError that says what was expected."""
     default: T
     help: str
     secret: bool = False
@@ -204,7 +204,7 @@ def home() -> Path:
 
 
 def offline() -> AbstractContextManager[None]:
-    """Looking must not start a download of gigabytes."""
+    """A context in which nothing is downloaded, for commands that only look at runs or settings."""
     return for_a_while({OFFLINE.name: "1"})
 
 

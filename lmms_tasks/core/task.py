@@ -50,9 +50,10 @@ class Task:
         official: bool | None = None,
         official_prompts: Collection[str] | None = None,
     ) -> None:
-        """
+        """Make the task `name` of the benchmark `kind`.
+
         Args:
-            metadata: That of the task's YAML.
+            metadata: The `metadata` of the task's YAML.
             recorded: The options of a finished run, which go before those of the environment.
             own_data: The data that the YAML names, which goes before that of the environment.
             earlier_data: Where a run found the data, for when the environment names none.
@@ -87,7 +88,7 @@ class Task:
 
     @property
     def has_own_code(self) -> bool:
-        """Whether it is a copy or a subclass of one of ours, with other code."""
+        """Whether it is a copy or a subclass of a built-in benchmark, with other code."""
         family = self.kind.family
         return bool(family and self.reference != family and self.code != references.code_of(references.load(family)))
 
@@ -95,7 +96,9 @@ class Task:
     def data_path(self) -> Path | None:
         """Where the data is, if that is known without a download."""
         setting, earlier = self.options.data_setting, self._earlier_data
-        return self.own_data or (setting and setting.get()) or (earlier if earlier and earlier.exists() else None)
+        return (
+            self.own_data or (setting.get() if setting else None) or (earlier if earlier and earlier.exists() else None)
+        )
 
     @property
     def official(self) -> bool:
@@ -116,7 +119,7 @@ class Task:
 
     @cached_property
     def prompts(self) -> Prompts:
-        """The user's, else the official ones, else ours."""
+        """The prompts in force: the user's, else the official ones, else this package's own."""
         overrides = self.overrides
         replacements = [*self.official_files, overrides] if overrides else self.official_files
         prompts = Prompts(*self._prompt_folders, overrides=replacements, **self._borrowed_prompts)
@@ -140,29 +143,29 @@ class Task:
 
     @property
     def official_prompts(self) -> list[str]:
-        """Those of its prompts that have the official wording: imported, or borrowed from lmms-eval."""
+        """The names of its prompts that have the official wording: imported, or borrowed from lmms-eval."""
         return [name for name in self.prompt_names if name in self.prompts.official or name in self._borrowed_prompts]
 
     @property
     def asking_prompts(self) -> Sequence[str]:
-        """Those that the tested model sees, which scoring its answers again cannot change."""
+        """The names of the prompts that the tested model sees, which scoring its answers again cannot change."""
         return getattr(self.benchmark, "asking_prompts", () if self.benchmark.published_judge else self.prompt_names)
 
     @property
     def named_judge(self) -> str | None:
         """The judge that the user has named, in the YAML or else in the environment."""
         setting = self.options.judge_setting
-        named = self.options.stated.get(JUDGE) or (setting and setting.get()) or settings.JUDGE_MODEL.get()
+        named = self.options.stated.get(JUDGE) or (setting.get() if setting else None) or settings.JUDGE_MODEL.get()
         return str(named) if named else None
 
     @property
     def default_judge(self) -> str:
-        """Empty for a benchmark that needs none."""
+        """The judge that is used if none is named. Empty for a benchmark that needs none."""
         unofficial = None if self.official else self.benchmark.unofficial_judge
         return unofficial or self.benchmark.published_judge or ""
 
     def judge(self, client: Client, model: str | None = None, earlier: str = "") -> Judge:
-        """`model`, else the named one, else the run's `earlier` one, else the default one."""
+        """The task's judge: `model`, else the judge that the user named, else the run's `earlier`, else the default."""
         if self.benchmark.published_judge is None:
             if self.options.stated.get(JUDGE):
                 raise SetupError(f"{self.name} needs no judge. Remove {JUDGE} from its metadata.")
@@ -170,7 +173,7 @@ class Task:
         return Judge(model or self.named_judge or earlier or self.default_judge, client, self.prompts)
 
     def sample(self, doc: Doc) -> Sample:
-        """That of an odd row asks nothing, and is in no group, as its labels may be what is odd."""
+        """The sample for a doc. For an unusable row it has no prompt and no groups, as its labels may be at fault."""
         if not (fault := doc.get(FAULT)):
             return self.benchmark.sample(doc, self.prompts)
         facts: Mapping[str, Any] = {}
@@ -211,7 +214,7 @@ class Task:
         records_of: Callable[[Item, T], Sequence[Record]],
         progress: Progress,
     ) -> list[T]:
-        """Do `work` for each item. Those that missed a judge that was down get further rounds, while any gains."""
+        """Do `work` for each item. Items that found the judge down are tried again, for as long as any succeeds."""
         judge.client.reopen()
         results, before = _side_by_side(work, items, judge, progress), None
         while judge.client.reopen():
@@ -246,7 +249,7 @@ class Task:
 
     @property
     def _chosen_prompts(self) -> list[str]:
-        """Those that the user has worded: in their folder of prompts, or in their copy or subclass of a benchmark."""
+        """The names of the prompts that the user has worded: in their folder, or in their own copy or subclass."""
         own, shipped = (
             Templates(*self._prompt_folders),
             Templates(layout.include_path() / f"{self.kind.family}/prompts"),
@@ -257,13 +260,13 @@ class Task:
 
     @property
     def _prompt_folders(self) -> list[Path]:
-        """Beside the class, and before that beside the benchmark that it extends."""
+        """The `prompts` folders beside the benchmarks that the class extends, and last the one beside the class."""
         owners = [owner for owner in reversed(self.kind.__mro__) if owner is self.kind or vars(owner).get("family")]
         return [references.file_of(owner).parent / "prompts" for owner in owners]
 
 
 def _side_by_side(work: Callable[[Item], T], items: Sequence[Item], judge: Judge, progress: Progress) -> list[T]:
-    """Keep the judge busy."""
+    """Do `work` for each item on enough threads to keep the judge busy, and show the progress."""
     with progress.stage(SCORING, len(items)) as step:
 
         def counted(item: Item) -> T:
@@ -275,7 +278,7 @@ def _side_by_side(work: Callable[[Item], T], items: Sequence[Item], judge: Judge
 
 
 def may_pass(record: Record) -> bool:
-    """Whether it is unscored for trouble that may have passed since."""
+    """Whether a record is unscored for a failure that may be over by now, such as an outage."""
     failure = record.grade.failure
     return failure is not None and failure.reason in (Reason.UNAVAILABLE, Reason.RATE_LIMITED, Reason.SEARCH_FAILED)
 
@@ -285,7 +288,7 @@ def workers_for(judge: Judge) -> int:
 
 
 def log_account(tasks: Sequence[str], judges: Sequence[Judge]) -> None:
-    """What judges on one client have used since the last account."""
+    """Log the calls and tokens that judges on one client have used since the last such line."""
     if account := judges[0].client.ledger.close_account():
         models = dict.fromkeys(judge.model for judge in judges if judge.model)
         log.info("%s, judged by %s: %s.", ", ".join(tasks), ", ".join(models), account)
@@ -296,7 +299,7 @@ def _prompts_in(*folders: Path) -> list[str]:
 
 
 def _check_overrides(folder: Path, names: Sequence[str]) -> None:
-    """A misspelt file would leave the usual wording in force, unnoticed."""
+    """Raise `SetupError` for a file that matches no prompt, since a misspelt name would go unnoticed."""
     ours = _prompts_in(*(each / "prompts" for each in layout.benchmark_folders()))
     known = [ORIGINS, *(f"{name}.txt" for name in {*names, *ours, *read_origins(folder)})]
     for file in sorted(file for file in folder.glob("*") if not is_litter(file)):

@@ -86,6 +86,6 @@ class Citation:
     key: str
     title: str
     authors: str
-    """As BibTeX has them."""
+    """The authors, as BibTeX has them."""
     year: int
     arxiv: str

@@ -28,7 +28,7 @@ _loading = threading.Lock()
 
 
 def count_tokens(text: str) -> int | None:
-    """None if the vocabulary cannot be had. Special tokens count as plain text."""
+    """The number of tokens in a text, or None if the vocabulary cannot be had. Special tokens count as text."""
     with _loading:
         encoding = _encoding(settings.home(), os.environ.get("TIKTOKEN_CACHE_DIR"))
     if encoding is None:
@@ -37,7 +37,7 @@ def count_tokens(text: str) -> int | None:
 
 
 def fetch_vocabulary() -> Path:
-    """The file, known by its content, in our folder or in tiktoken's cache. Failing that, it is downloaded."""
+    """The vocabulary's file, found by its hash in our folder or in tiktoken's cache, or else downloaded."""
     ours = settings.home() / "vocabulary"
     for folder in (ours, Path(os.environ.get("TIKTOKEN_CACHE_DIR") or ours)):
         for path in filter(Path.is_file, folder.glob("*")):

@@ -1,4 +1,4 @@
-"""Wording out of source files, none of which is run."""
+"""Extracting the wording of prompts from source files, without running them."""
 
 import ast
 import re
@@ -67,7 +67,7 @@ def _heading(node: ast.AST) -> Context:
 
 
 def _pieces(node: ast.expr) -> Pieces:
-    """Empty unless it is a string, an f-string, a sum with one, or a set of words."""
+    """The pieces of a text expression. Empty unless it is a string, an f-string, a sum with one, or a set of words."""
     match node:
         case ast.Constant(value=str(text)):
             return [text]
@@ -84,13 +84,13 @@ def _pieces(node: ast.expr) -> Pieces:
 
 
 def _is_wording(pieces: Pieces) -> bool:
-    """Not a key, a file's name or a separator."""
+    """Whether the pieces look like a prompt's wording, and not like a key, a file's name or a separator."""
     literal = "".join(piece for piece in pieces if isinstance(piece, str))
     return not literal.isascii() or bool(re.search(r"\s", literal) and re.search("[A-Za-z]", literal))
 
 
 def _constant(tree: ast.AST, hole: ast.expr) -> str | ast.expr:
-    """A variable that was last given a plain string is that string."""
+    """The plain string that was last assigned to the variable `hole`, or else `hole` itself."""
     earlier = [
         node
         for node in ast.walk(tree)

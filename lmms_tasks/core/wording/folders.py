@@ -35,7 +35,9 @@ def wording_in(repository: Repository, reader: Reader) -> dict[str, str]:
 
 
 def known_hashes(repository: Repository, pinned: Sequence[Reader]) -> dict[str, set[str]]:
-    """Those that we store. Otherwise, a known commit vouches for a whole file or a named constant.
+    """The hashes that count as official for each prompt of a repository.
+
+    They are the hashes in `hashes.json`. Failing that, a pinned commit vouches for a whole file or a named constant.
 
     It cannot vouch for a text that we had to pick from among others, since a wrong pick would agree with itself.
     """
@@ -62,12 +64,12 @@ def write_prompts(folder: Path, texts: Mapping[str, str], origins: Mapping[str, 
 
 
 def importable(names: Sequence[str]) -> list[str]:
-    """Those of some prompts that an official repository has."""
+    """The prompts among `names` that an official repository has."""
     return [name for name in names if any(name in repository.places for repository in REPOSITORIES)]
 
 
 def official_folder(names: Sequence[str]) -> Path | None:
-    """One with the official wording of some prompts, fetched and imported at its first use. None if they have none."""
+    """A folder with the official wording of some prompts, fetched at its first use. None if they have none."""
     if not (repositories := [each for each in REPOSITORIES if not each.places.keys().isdisjoint(names)]):
         return None
     version = fingerprint([(each.source.name, each.source.commits) for each in repositories], read_json(HASHES))

@@ -30,9 +30,9 @@ class Place:
     """The code around the text: see `extraction.Context`. Without any, the prompt is the whole file."""
     holes: Sequence[str] = ()
     finish: Callable[[str], str | None] = str
-    """Turns their template into one with our placeholders."""
+    """Turns the official template into one with this package's placeholders."""
     after: "Place | None" = None
-    """That of the text which stands for `{prompt}`."""
+    """The place of the text that stands for `{prompt}`."""
 
     @property
     def is_picked(self) -> bool:
@@ -40,10 +40,12 @@ class Place:
         return len(self.marks) > 1
 
     def read(self, reader: Reader) -> str | None:
-        source = reader(self.file)
-        text = source and (text_in(source, self.marks, self.holes) if self.marks else source.strip())
+        if not (source := reader(self.file)):
+            return None
+        text = text_in(source, self.marks, self.holes) if self.marks else source.strip()
         if text and self.after:
-            text = (start := self.after.read(reader)) and text.replace("{prompt}", start)
+            start = self.after.read(reader)
+            text = text.replace("{prompt}", start) if start else None
         return self.finish(text) if text else None
 
 
@@ -54,14 +56,14 @@ class Repository:
 
 
 def _renaming(marks: Mapping[str, str], text: str) -> str | None:
-    """None unless the text has each of `marks`."""
+    """The text with each key of `marks` replaced by its value. None unless the text has every key."""
     if not all(mark in text for mark in marks):
         return None
     return re.sub("|".join(map(re.escape, marks)), lambda mark: marks[mark[0]], text)
 
 
 def _fields(**ours: str) -> Callable[[str], str | None]:
-    """By our name for each placeholder, theirs."""
+    """A function that renames a template's placeholders. Each keyword is our name, and its value the official one."""
     return partial(_renaming, {f"{{{theirs}}}": f"{{{name}}}" for name, theirs in ours.items()})
 
 
@@ -142,7 +144,7 @@ def _deharm() -> dict[str, Place]:
 
 
 def _itercad() -> dict[str, Place]:
-    """Our `{program}` and `{error}` bring their own fences."""
+    """The places of IterCAD's prompts. Code fences are taken out, since `{program}` and `{error}` bring their own."""
     file = "eval/evalution.py"
     draw, edit, too_soon = "def process_itercad_draw", "def process_itercad_edit", "turn == 0 and has_done"
     places = {

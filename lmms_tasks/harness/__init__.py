@@ -7,7 +7,7 @@ BENCHMARKS_OWN_DATA = f"{__name__}.DATA"
 
 
 def __getattr__(name: str) -> str:
-    """`DATA` is the first thing of ours that such a YAML names, and so the last moment to check the installation."""
+    """Give `DATA`, after checking the installation. It is the first name of this package that such a YAML loads."""
     if name != "DATA":
         raise AttributeError(f"{__name__} has no {name}")
     from lmms_tasks.core.installation import exit_if_judges_clash

@@ -58,7 +58,10 @@ def _task_of(request: Any) -> "BenchmarkTask":
 
 
 def _start_any_that_have_not(tasks: Sequence["BenchmarkTask"], lm: Any) -> None:
-    """A program that has imported lmms-eval's `evaluate` by name holds the stock one, which starts no task."""
+    """Run the preflight of each task that has had none for this run.
+
+    A program that has imported lmms-eval's `evaluate` by name holds the stock function, which starts no task.
+    """
     evaluation = Evaluation.of({"lm": lm, "system_instruction": tasks[0].system_instruction})
     for task in tasks:
         if task.measurement is None or task.measurement.answers:
@@ -66,7 +69,7 @@ def _start_any_that_have_not(tasks: Sequence["BenchmarkTask"], lm: Any) -> None:
 
 
 def _play(lm: Any, tasks: Sequence[Questions]) -> None:
-    """Every rank must call this."""
+    """Play all episodes of some tasks against the model, and keep their answers. Every rank must call this."""
     first, owners = tasks[0], {episode: task for task in tasks for episode in task.episodes}
     evaluation = first.measurement.evaluation
 

@@ -14,7 +14,10 @@ from lmms_tasks.harness.served import WITHOUT_THREADS, Served, is_served
 
 @contextmanager
 def model_of(lm: Any, task: str, generation: dict[str, Any], extra_body: dict[str, Any] | None) -> Iterator[Model]:
-    """`task` and `generation` are for conversations. A request of lmms-eval's brings its own."""
+    """Yield the `Model` that suits a back end.
+
+    `task` and `generation` are for conversations. A request of lmms-eval's brings its own.
+    """
     with internals.quietly(lm, WITHOUT_THREADS if takes_each_alone(lm) else ()):
         if is_served(lm):
             yield Served(lm, task, generation, extra_body)

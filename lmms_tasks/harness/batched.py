@@ -24,9 +24,9 @@ from lmms_tasks.harness.token_limit import reached_the_limit
 from lmms_tasks.harness.watching import Watch
 
 ROUNDS_A_CALL = 8
-"""For a client of some other API that keeps several requests in flight. Each call waits for its slowest."""
+"""The rounds of concurrent requests in a call, for a client of another API. Each call waits for its slowest."""
 REQUESTS_BUILT_AT_ONCE = 2
-"""Each holds its image decoded, which for a photo takes 100 MB."""
+"""The most requests that are built at once. Each holds its image decoded, which for a photo takes 100 MB."""
 
 Replies = Sequence[Reply | Unscored]
 
@@ -59,7 +59,10 @@ class Batched:
             their_log.remove(sink)
 
     def _watched(self, lm: Any, prompts: Sequence[Any], errors: Sequence[str] = ()) -> Replies:
-        """`errors` are those that the back end logs meanwhile. Some log one, and pass it on as an empty reply."""
+        """Generate the replies, and note what was really sent and how each ended.
+
+        `errors` are those that the back end logs meanwhile. Some back ends log an error, and return an empty reply.
+        """
         watch = Watch(lm, self._arguments(prompts[0]), alone=len(prompts) == 1)
         with internals.within_the_tasks_limit(lm), internals.around_calls(lm, watch.wrappers):
             replies = self._generate(lm, prompts, flatten)
@@ -108,7 +111,7 @@ class _Raised(Unscored):
 
 
 class InStep(Batched):
-    """A model that is spread over ranks hangs unless all of them generate equally often."""
+    """A model that is spread over ranks, all of which are made to generate equally often, or it would hang."""
 
     def finish(self) -> None:
         while any(gathered([False])):
@@ -120,7 +123,7 @@ class InStep(Batched):
 
 
 def load_image_of(prompt: Any) -> Unscored | None:
-    """Gives why it cannot be shown, if it cannot."""
+    """Load a prompt's image. Return the failure if it cannot be shown, else None."""
     try:
         prompt.load_image()
     except Unscored as failure:

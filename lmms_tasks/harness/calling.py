@@ -94,7 +94,7 @@ def _manager_for(names: Sequence[str], model: Any, include_path: Path | str | No
 
     register()
     backend = model if isinstance(model, str) else None
-    manager = manager or TaskManager(include_path=include_path and str(include_path), model_name=backend)
+    manager = manager or TaskManager(include_path=str(include_path) if include_path else None, model_name=backend)
     if unknown := [name for name in names if isinstance(name, str) and name not in manager.all_tasks]:
         raise SetupError(f"There is no task {unknown[0]!r}. Check its name, or give its folder as include_path.")
     return manager
@@ -113,7 +113,7 @@ def _networks_of(lm: Any) -> list[Any]:
 
 @contextmanager
 def _lent(lm: Any) -> Iterator[None]:
-    """Without dropout while it answers, and then as it was."""
+    """Put the back end's networks in evaluation mode and keep lmms-eval from freeing them, then restore them."""
     modes = {module: module.training for network in _networks_of(lm) for module in network.modules()}
     try:
         for network in _networks_of(lm):
@@ -143,7 +143,10 @@ def _on_the_ranks_of_the_training() -> Iterator[dict[str, str]]:
 
 @contextmanager
 def _same_randomness() -> Iterator[None]:
-    """lmms-eval seeds all three, so a training would draw the same batches after each call."""
+    """Restore the random states of Python, NumPy and torch afterwards.
+
+    lmms-eval seeds all three, so a training would draw the same batches after each call.
+    """
     import numpy
     import torch
 
@@ -158,7 +161,7 @@ def _same_randomness() -> Iterator[None]:
 
 
 def _free_date(output: Path | str | None) -> str:
-    """lmms-eval names its files by the second, and appends to a log that exists."""
+    """A time stamp that no file in `output` has. lmms-eval names files by the second, and appends to an old log."""
     from lmms_eval.utils import get_datetime_str
 
     while any(Path(output).rglob(f"{get_datetime_str()}_*") if output else ()):
@@ -167,7 +170,7 @@ def _free_date(output: Path | str | None) -> str:
 
 
 def _save(tracker: Any, results: dict[str, Any], date: str) -> None:
-    """As the command line does."""
+    """Write the results and the sample logs, as lmms-eval's command line does."""
     samples = results.pop("samples", None)
     internals.name_the_back_end(tracker)
     tracker.save_results_aggregated(results=results, samples=samples, datetime_str=date)
@@ -176,7 +179,7 @@ def _save(tracker: Any, results: dict[str, Any], date: str) -> None:
 
 
 def _flat(results: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
-    """A metric keeps the name of its filter only where it has several."""
+    """The figures by `task/metric`. A metric keeps the name of its filter only where it has several."""
     figures: dict[str, float] = {}
     for task, row in results.items():
         for key, value in row.items():

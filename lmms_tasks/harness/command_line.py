@@ -7,7 +7,7 @@ from functools import partialmethod
 
 
 def run_without_built_in_tasks(arguments: Sequence[str]) -> None:
-    """As `python -m lmms_eval` does. It has no flag to skip its own 1,900 tasks, which take seconds to index."""
+    """Run `python -m lmms_eval` without indexing its own 1,900 tasks, which takes seconds and has no switch."""
     from lmms_eval.tasks import TaskManager
 
     TaskManager.__init__ = partialmethod(TaskManager.__init__, include_defaults=False)

@@ -33,7 +33,7 @@ REFUSED = {
     "description": "chat back ends would not get it. Use pre_prompt",
     "cluster_key": "intervals resample questions, not clusters",
 }
-"""Why each of these must keep its default."""
+"""The keys of a YAML that must keep their defaults, each with the reason."""
 NO_REPEATS = "each sample already has several attempts. Set their number with the option pass_k"
 _IS_AN_EPISODE = "the response is a whole episode"
 _REFUSED_FOR_EPISODES = {
@@ -59,7 +59,7 @@ def task_in(config: Config, own_data: Path | None = None) -> Task:
 
 
 def is_ours(hook: Any) -> bool:
-    """Whether it is a function of ours, or one in a copy of a benchmark's `utils.py` that is as it was."""
+    """Whether a hook is a function of this package, or an unchanged one in a copy of a benchmark's `utils.py`."""
     return inspect.isfunction(hook) and _is_ours(hook.__code__, hook.__code__.co_filename)
 
 
@@ -105,7 +105,10 @@ def _require_defaults(config: Config, reasons: Mapping[str, str]) -> None:
 
 
 def check_prompting(config: Config, chosen: Config, options: Collection[str], *, chat: bool) -> None:
-    """`chosen` are the `lmms_eval_specific_kwargs` that hold for this model."""
+    """Raise `SetupError` for settings of the prompt that would have no effect.
+
+    `chosen` are the `lmms_eval_specific_kwargs` that hold for this model.
+    """
     own = own_hooks(config)
     has_own_code = any(callable(config[key]) for key in own if key.startswith("doc_to"))
     for name, value in chosen.items():
@@ -121,7 +124,7 @@ def check_prompting(config: Config, chosen: Config, options: Collection[str], *,
 
 
 def without_needless_kwargs(config: Config) -> Config:
-    """lmms-eval would pass our empty `pre_prompt` to a user's `doc_to_text` that takes the doc alone."""
+    """The config without the default `lmms_eval_specific_kwargs`, if a user's `doc_to_text` takes the doc alone."""
     hook, usual = config.get("doc_to_text"), {"default": dict.fromkeys(FRAMING, "")}
     takes_one = callable(hook) and len(inspect.signature(hook).parameters) == 1
     is_needless = takes_one and config.get("lmms_eval_specific_kwargs") == usual
@@ -142,7 +145,7 @@ def changes(config: Config, chosen: Config) -> dict[str, str]:
 
 
 def _described(value: object) -> str:
-    """A function is told by its name and its source."""
+    """A YAML's value as text for the protocol. A function is given by its name and a hash of its source."""
     if not callable(value):
         return str(value)
     name = getattr(value, "__name__", type(value).__name__)

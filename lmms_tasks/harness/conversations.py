@@ -25,13 +25,16 @@ class Chat:
     attempt: int
     messages: Sequence[Message]
     opening: Callable[[], list[Doc]] = list
-    """Gives the messages that go before those, in lmms-eval's form."""
+    """Gives the messages that go before `messages`, in lmms-eval's form."""
     instruction: str | None = None
     """What is yet to be added to the system message."""
     load_image: Callable[[], None] = lambda: None
 
     def as_lmms_evals(self, decode: Callable[[bytes], Any]) -> list[Doc]:
-        """A new list each time, since some back ends change it. `decode` makes an image of a PNG."""
+        """The conversation in lmms-eval's form. `decode` makes an image of a PNG.
+
+        It is a new list each time, since some back ends change it.
+        """
 
         def content(message: Message) -> list[Doc]:
             pictures = [{"type": "image", "url": decode(message.picture)}] if message.picture else []
@@ -48,7 +51,7 @@ PROBE = Chat(0, [Message("user", "Reply with OK.")])
 def as_requests(
     lm: Any, chats: Sequence[Chat], task: str, arguments: Sequence[Doc], decode: Any
 ) -> Iterator[list[Any]]:
-    """Meanwhile the back end finds the conversations among its docs."""
+    """Yield lmms-eval's requests for conversations, which the back end meanwhile finds among its docs."""
     docs = [
         {"messages": partial(chat.as_lmms_evals, decode), "text": chat.messages[-1].text if chat.messages else ""}
         for chat in chats
@@ -58,7 +61,7 @@ def as_requests(
 
 
 def with_system_instruction(messages: list[Doc], instruction: str | None) -> list[Doc]:
-    """lmms-eval itself sends `--system_instruction` to no chat back end."""
+    """The messages with the instruction in their system message. lmms-eval sends it to no chat back end."""
     if not instruction:
         return messages
     own = [part["text"] for part in messages[0]["content"]] if messages[0]["role"] == "system" else []
@@ -87,7 +90,10 @@ def with_one_system_message(lm: Any, requests: Sequence[Any]) -> Iterator[Sequen
 
 
 def _request(lm: Any, index: int, doc: Doc, task: str, generation: Doc) -> Any:
-    """All requests share one accessor, since several back ends use the first request's for a whole batch."""
+    """lmms-eval's request for a conversation's doc.
+
+    All requests share one accessor, since several back ends use the first request's for a whole batch.
+    """
     if lm.is_simple:
         messages = _messages(doc)
         doc["media"] = [part["url"] for each in messages for part in each["content"] if part["type"] != "text"]

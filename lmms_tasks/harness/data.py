@@ -35,9 +35,9 @@ class Docs:
     keys: Config = field(default_factory=dict)
     """What takes the place of the YAML's `dataset_` keys."""
     source: str = ""
-    """What the benchmark's reader read. Empty where lmms-eval loads the data as it is."""
+    """The path that the benchmark's reader read. Empty where lmms-eval loads the data as it is."""
     own_data: Path | None = None
-    """The same, if the YAML named it."""
+    """The same path if the YAML named it, else None."""
     has_odd_rows: bool = False
 
     @property
@@ -46,7 +46,7 @@ class Docs:
 
 
 def docs_for(config: Config) -> Docs:
-    """A user's own data set is read and cleaned as ours is, if the benchmark has a reader."""
+    """Where a task's docs are. A user's own data set is cleaned like the benchmark's, if that has a reader."""
     if config.get("dataset_path") == BENCHMARKS_OWN_DATA:
         _check_ours(config)
         return _cleaned(config, None)
@@ -71,7 +71,7 @@ def without_images(docs: Any) -> Any:
 
 
 def records_of(task: "BenchmarkTask") -> list[Record]:
-    """One for each doc that `process_docs` has left, with no response yet."""
+    """A record for each doc that `process_docs` has left, with no response yet."""
     definition, docs, records = task.definition, task.docs_without_images, []
     if not len(docs):
         raise refuse(vars(task.config), "process_docs", "it leaves no doc")
@@ -107,12 +107,12 @@ def keep_only(task: "BenchmarkTask", records: Sequence[Record]) -> list[Record]:
 
 
 def _unanswered(task: "BenchmarkTask", sample: Sample, position: int) -> Record:
-    picture = sample.picture and partial(_read_picture, task, position)
+    picture = partial(_read_picture, task, position) if sample.picture else None
     return Record(replace(sample, picture=picture), "", position=position)
 
 
 def _read_picture(task: "BenchmarkTask", position: int) -> bytes:
-    """Only when it is needed, so that no doc is held for that."""
+    """The picture of the doc at a position. It is read on demand, so that no doc is held for it."""
     picture = task.definition.sample(task.eval_docs[position]).picture
     return picture() if picture else b""
 
@@ -145,7 +145,7 @@ def _local_file(config: Config) -> Path | None:
 
 
 def _as_parquet(config: Config) -> Path:
-    """Whatever `datasets` can load, as a file for our reader, and for later reports."""
+    """Save whatever `datasets` can load as a Parquet file, for the benchmark's reader and for later reports."""
     path, arguments = config["dataset_path"], dict(config.get("dataset_kwargs") or {})
     try:
         if arguments.pop("load_from_disk", False):

@@ -17,7 +17,7 @@ from lmms_tasks.harness.task import BenchmarkTask
 
 
 def unanswered_run(name: str, include_path: Path | str | None) -> Run:
-    """`name` is a task below `include_path`, or the path of its YAML."""
+    """A run of a user's task with no responses yet. `name` is a task below `include_path`, or its YAML's path."""
     if include_path is None:
         if not Path(name).is_file():
             raise SetupError(f"{name} does not exist.")

@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 def install() -> None:
-    """The wrappers leave the results of a run without our tasks as they are."""
+    """Wrap lmms-eval's `evaluate` and its output. The results of a run without our tasks stay as they are."""
     leaks.install()
     internals.store_in_response_caches(without_credentials)
     internals.wrap(evaluator, "evaluate", _evaluate)
@@ -41,7 +41,7 @@ def install() -> None:
 
 
 def _printer_of_tables() -> object:
-    """lmms-eval's command line, if that is what runs."""
+    """The module of lmms-eval's command line if that is what runs, else None."""
     module = internals.callers().command_line
     return module if hasattr(module, "make_table") else None
 
@@ -149,7 +149,7 @@ def _summary(measurement: Measurement) -> dict[str, Any]:
 
 
 def _match_versions(results: Results, ours: Mapping[str, Any]) -> None:
-    """A table in Weights & Biases takes numbers or texts in a column, and stock tasks' versions are either."""
+    """Turn our tasks' versions into texts if any other task's is one: a column in Weights & Biases has one type."""
     versions = results["versions"]
     groups = [group for group, tasks in results["group_subtasks"].items() if tasks and set(tasks) <= ours.keys()]
     if any(isinstance(version, str) for name, version in versions.items() if name not in (*ours, *groups)):

@@ -28,7 +28,8 @@ from lmms_tasks.harness.ranks import are_several, is_first_rank
 from lmms_tasks.results.finding import timestamp, write_log
 
 _NAME_ARGUMENTS = ("peft", "delta", "pretrained", "model", "model_version", "model_name", "path", "engine")
-# Part of the journals' stored format: a name more would hide stored answers. It cleans nothing that is written.
+# The model arguments that are left out of a journal's key. It is part of the stored format: one more name would hide
+# stored answers. It does not clean anything that is written.
 _NOT_IN_JOURNAL_KEYS = re.compile(r"(?<!video_)key|secret|password|credential|(^|_)token$", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ class Evaluation:
     """Whether the back end takes messages. Simple ones take a request's arguments in another order."""
     backend: str = ""
     model_args: dict[str, Any] = field(default_factory=dict)
-    """Those that a journal is keyed by, so that a new API key loses no answers. They may hold a password."""
+    """The model arguments that key a journal, so that a new API key loses no answers. They may hold a password."""
     model_is_named: bool = False
     """False if the caller gave the model as an object, of which `model_args` say nothing."""
     of_a_checkpoint: bool = False
@@ -57,12 +58,12 @@ class Evaluation:
     """Where lmms-eval will write its sample logs, if it will."""
     tracker: Any = None
     arguments: Any = None
-    """Those of the command line."""
+    """The arguments of lmms-eval's command line."""
     began: float = field(default_factory=time.time)
     cache_folder: Path | None = None
-    """That of `--use_cache`."""
+    """The folder of `--use_cache`."""
     has_other_answers: bool = False
-    """Whether stopping the run now might lose some."""
+    """Whether other tasks have answers that stopping the run now might lose."""
     system_instruction: str | None = None
     has_gaps: bool = False
     """Whether a rerun could score a sample that is unscored now."""
@@ -71,16 +72,16 @@ class Evaluation:
     journals: list[Unnamed] = field(default_factory=list)
     private_tasks: set[str] = field(default_factory=set)
     tasks: list[Any] = field(default_factory=list)
-    """Ours, once they have started."""
+    """This package's tasks in the run, once they have started."""
     has_saved_answers: bool = False
     returns_samples: bool = False
-    """Whether a caller in Python gets them."""
+    """Whether a caller in Python gets the samples."""
     own_logs: dict[str, Path] = field(default_factory=dict)
-    """By task, those that stand in until a caller in Python has lmms-eval write its own."""
+    """By task, the logs that this package wrote, until a caller in Python has lmms-eval write its own."""
 
     @classmethod
     def of(cls, call: Mapping[str, Any]) -> "Evaluation":
-        """`call` has the back end as `lm`, and as many of the `RUN_ARGUMENTS` as are known."""
+        """The evaluation for a call, which has the back end as `lm`, and those of `RUN_ARGUMENTS` that are known."""
         given, tracker, model = call.get("model_args") or {}, call.get("evaluation_tracker"), call.get("model")
         arguments = utils.simple_parse_args_string(given) if isinstance(given, str) else given
         keyed = {name: value for name, value in arguments.items() if not _NOT_IN_JOURNAL_KEYS.search(name)}
@@ -102,7 +103,7 @@ class Evaluation:
             system_instruction=call.get("system_instruction"),
             tracker=tracker,
             arguments=call.get("cli_args"),
-            cache_folder=cache and (cache.parent if cache.suffix == ".db" else cache),
+            cache_folder=cache.parent if cache and cache.suffix == ".db" else cache,
             output_folder=Path(str(output)).absolute() if logs_samples else None,
             returns_samples=bool(call.get("log_samples", True)) and not internals.callers().command_line,
         )
@@ -116,7 +117,7 @@ class Evaluation:
 
     @property
     def weights(self) -> list[str]:
-        """The model arguments that name some."""
+        """The values of the model arguments that name weights."""
         return [without_credentials(str(self.model_args[name])) for name in _NAME_ARGUMENTS if name in self.model_args]
 
     @property
@@ -134,13 +135,13 @@ class Evaluation:
 
     @cached_property
     def progress(self) -> Progress:
-        """Ranks meet only between the stages, so the first shows its own share, and says so."""
+        """The line of progress. Ranks meet only between the stages, so the first shows its own share alone."""
         whose = f" on rank 0 of {world_size()}" if are_several() else ""
         return Progress(self.client, whose=whose, is_shown=is_first_rank())
 
     @cached_property
     def answers_folder(self) -> Path:
-        """Only the first rank writes there, and only it tells of the folder."""
+        """The folder for answers that no log will hold. Only the first rank writes there, or names it to the user."""
         return settings.home() / "answers" / timestamp()
 
     @property
@@ -148,7 +149,7 @@ class Evaluation:
         return f"lmms-tasks score {shlex.quote(str(self.output_folder or self.answers_folder))}"
 
     def has_logged(self, task: str, besides: Path | None = None) -> bool:
-        """lmms-eval goes on when it cannot write a log."""
+        """Whether this run has written a whole log of a task. lmms-eval goes on when it cannot write one."""
         folder, name = Path(self.output_folder or ""), f"*_samples_{glob.escape(task)}.jsonl"
         logs = {*folder.glob(f"*/{name}"), *folder.glob(name)} - {besides}
         for file in (file for file in logs if file.stat().st_mtime >= self.began - 2 and file.stat().st_size):
@@ -163,12 +164,15 @@ class Evaluation:
         return bool(self.output_folder) and not all(self.has_logged(task.definition.name) for task in self.tasks)
 
     def end(self) -> None:
-        """The figures are out. From now on, the same command may be meant for another model."""
+        """Note in the journals that the run has ended. From now on, the same command may be meant for another model."""
         for journal in self.journals:
             journal.note("gaps" if self.has_gaps or self.lacks_a_log else "complete")
 
     def finish(self) -> None:
-        """Once all files are written, stored answers are of use only to fill gaps, or to go on from a sample."""
+        """Delete the stored answers once all files are written, unless a later run can use them.
+
+        That is a run that fills gaps, or goes on from a random sample.
+        """
         journals, self.journals = self.journals, []
         if self.lacks_a_log:
             log.warning("A log is missing. To get it at no cost, repeat the run with %s=1.", settings.RESUME.name)
@@ -182,7 +186,7 @@ class Evaluation:
             shutil.rmtree(self.answers_folder, ignore_errors=True)
 
     def write_logs(self, runs: Sequence[Run]) -> None:
-        """`simple_evaluate` writes nothing, even with a tracker. Raises `SetupError`."""
+        """Write the sample logs for a caller in Python, as `simple_evaluate` writes none. Raises `SetupError`."""
         if self.output_folder:
             folder = self.output_folder / internals.folder_of_the_model(self.tracker)
             self.own_logs |= {run.task: write_log(run, folder) for run in runs}
@@ -193,14 +197,14 @@ class Evaluation:
         self.end()
 
     def keep_private(self, task: str) -> None:
-        """lmms-eval makes the task's log and its response cache itself, readable by all."""
+        """Make a task's log and lmms-eval's response cache private. lmms-eval would make them readable by all."""
         if folder := self.cache_folder:
             for private in (folder / "runs", folder / "cache.db", folder / "cache.audit.jsonl"):
                 _make_private(private, is_folder=not private.suffix)
         self.private_tasks.add(task)
 
     def save_answers(self, run_of: Callable[[Any], Run]) -> None:
-        """Once, before anything is scored, if no log will hold the answers. Every rank must call this."""
+        """Save the answers once, before scoring, if no log will hold them. Every rank must call this."""
         if self.output_folder or self.has_saved_answers:
             return
         folder, runs = self.answers_folder, list(map(run_of, self.tasks))

@@ -17,7 +17,7 @@ from lmms_tasks.harness.batched import REQUESTS_BUILT_AT_ONCE, Batched, Replies,
 WAITING = 32
 """Requests beyond the engine's slots, so that one is there when a slot falls free."""
 MOST_PICTURE_BYTES = 2 * 2**30
-"""Of the requests in the engine, as they are encoded for it."""
+"""The most bytes of pictures in the engine's requests at once, as they are encoded for it."""
 
 Job = tuple[Callable[[], list[str]], Future[Any]]
 
@@ -31,7 +31,10 @@ def can_be_fed(lm: Any) -> bool:
 
 
 class Fed(Batched):
-    """The back end still builds each request, on a thread of its own. One further thread drives the engine."""
+    """vLLM in process as a model that takes each request as soon as it is ready.
+
+    The back end still builds each request, on a thread of its own. One further thread drives the engine.
+    """
 
     def __init__(self, lm: Any, task: str, generation: dict[str, Any]) -> None:
         super().__init__(lm, task, generation)
@@ -65,7 +68,7 @@ class Fed(Batched):
             return [failure] if (failure := load_image_of(prompts[0])) else self._watched(own, prompts)
 
     def _drive(self) -> None:
-        """Only this thread touches the engine."""
+        """Add waiting requests to the engine, step it, and hand out the answers. Only this thread touches it."""
         engine = self._lm.client.llm_engine
         running: dict[str, Future[Any]] = {}
         while True:
@@ -89,7 +92,7 @@ class Fed(Batched):
 
 
 def _size_of(request: Any) -> int:
-    """In bytes. It is nearly all pictures, in base64 or decoded."""
+    """A request's approximate size in bytes. It is nearly all pictures, in base64 or decoded."""
     if isinstance(request, dict | list | tuple):
         return sum(map(_size_of, request.values() if isinstance(request, dict) else request))
     return (

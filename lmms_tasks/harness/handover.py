@@ -36,7 +36,7 @@ class Loaded:
 
 
 class TaskName(str):
-    """How a loaded task names itself in a doc. It reads as any name, and tells two tasks of one name apart."""
+    """A task's name in a doc, which also carries the loaded task, and so tells two tasks of one name apart."""
 
     loaded: Loaded
 

@@ -62,7 +62,7 @@ class Hooks:
         return aggregate(items)
 
     def _task_of(self, doc: Doc) -> Task:
-        """Of a plain name, a new one each time, so that a changed prompt or setting counts at once."""
+        """The task of a doc. For a plain name it is made anew each time, so that a changed setting counts at once."""
         if loaded := loaded_in(doc):
             return loaded.task
         if internals.callers().is_running:  # As in `process_docs`, or in a hook that has made a doc of its own.
@@ -109,5 +109,5 @@ def _graded_by_hand(task: Task, sample: Sample, responses: Sequence[str]) -> dic
 
 @lru_cache(maxsize=1)
 def _client_for(_environment: object) -> Client:
-    """One for as long as the settings stay, since a judge in process takes long to load."""
+    """The judges' client, kept for as long as the environment stays the same: a judge in process is slow to load."""
     return new_client()

@@ -1,4 +1,4 @@
-"""What a stored answer is found by."""
+"""The identities under which answers are stored in a journal."""
 
 import hashlib
 import os
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, journal: Journal) -> object:
-    """All that the model is sent in the first turn. `text` is that of lmms-eval's request."""
+    """The identity of a question: all that the model is sent in the first turn. `text` is the request's text."""
     name, sample = task.definition.name, task.unanswered[position].sample
     if "doc_to_messages" in task.changes:
         return [name, sample.id, _content_of(task.doc_to_messages(task.eval_docs[position]))]
@@ -23,7 +23,9 @@ def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, jour
         return [name, sample.id, text, _content_of(task.doc_to_visual(task.eval_docs[position]))]
     picture = None
     with suppress(OSError, ValueError):  # The request will say that its picture cannot be shown.
-        picture = sample.picture and task.config.doc_to_visual and _content_of(sample.picture())
+        if sample.picture:
+            hook = task.config.doc_to_visual
+            picture = _content_of(sample.picture()) if hook else hook  # Stored keys hold the empty hook itself.
     identity = [name, sample.id, text, picture, bool(task.config.doc_to_messages)]
     if journal.was_there and not journal.read_reply(key := journal.first_key(identity, draw)):
         earlier = earlier_identity(name, task.docs_without_images[position], task.eval_docs, task.changes, text)

@@ -18,7 +18,7 @@ _AS_THEY_ARE = ("max_new_tokens", "min_new_tokens", "num_beams", "repetition_pen
 
 
 class InTraining(lmms):  # type: ignore[misc]
-    """`processor` may be a tokenizer, for a model that reads text alone."""
+    """A back end for a loaded `transformers` model. `processor` may be a tokenizer, for a model of text alone."""
 
     is_simple = False
 

@@ -28,7 +28,7 @@ FOR_REGISTRATION = (
     "tasks:TaskManager(include_defaults)",
     "utils:load_yaml_config",
 )
-"""Without one of these, our tasks are reached through `--include_path` alone."""
+"""The names that registration needs. If one is missing, our tasks are reached through `--include_path` alone."""
 FOR_THE_CLASS = ("tasks:TaskManager._config_is_python_task",)
 FOR_A_RUN = (
     *(f"api.task:{name}" for name in ("TaskConfig", "ConfigurableTask", "ConfigurableMessagesTask")),
@@ -52,7 +52,7 @@ FOR_A_RUN = (
     "models.model_utils.concurrency_control:decide_next_concurrency",
     *(f"models.model_utils.usage_metrics:{name}" for name in ("get_running_totals", "is_budget_exceeded")),
 )
-"""Without one of these, or the one before, the run stops."""
+"""The names that a run needs. If one of them, or of `FOR_THE_CLASS`, is missing, the run stops."""
 OF_BACK_ENDS = {
     "lmms": ("task_dict",),
     "OpenAICompatible": ("client", "num_concurrent"),
@@ -64,7 +64,7 @@ _ADD_A_SYSTEM_MESSAGE = ("llava_onevision2", "qwen2_5_omni", "qwen3_omni", "qwen
 
 
 def missing(names: Iterable[str], lm: object = None) -> list[str]:
-    """Those of `names` that this lmms-eval lacks, and what `lm` does."""
+    """The `names` that this lmms-eval lacks, and the attributes of `OF_BACK_ENDS` that `lm` lacks."""
     kinds = [kind.__name__ for kind in type(lm).__mro__]
     of_lm = [f"{kind}.{name}" for kind in kinds for name in OF_BACK_ENDS.get(kind, ()) if not hasattr(lm, name)]
     return [name.partition(":")[2] for name in names if not _exists(name)] + of_lm
@@ -92,13 +92,13 @@ class Callers(NamedTuple):
 
 
 def callers() -> Callers:
-    """The only look at the call stack. No other way tells the two things that it finds.
+    """Find out from the call stack what of lmms-eval is running. There is no other way to tell.
 
     `simple_evaluate` keeps the model's name, the seeds and the tracker to itself, and cannot be wrapped, as callers
     have imported it by name before we are loaded. And a task that fails to load is not told of the command line.
     """
     frame, frames = inspect.currentframe(), []
-    while frame := frame and frame.f_back:
+    while frame and (frame := frame.f_back):
         if str(frame.f_globals.get("__package__")).partition(".")[0] == "lmms_eval":
             frames.append(frame)
     main = (
@@ -116,7 +116,7 @@ def is_registered() -> bool:
 
 
 def add_to_each_task_manager(entries_for: Callable[[Any], Mapping[str, Mapping[str, Any]]]) -> None:
-    """When its index is first read, so that one made before we were imported gets them too."""
+    """Add entries to each `TaskManager`'s index at its first read, so that older managers get them too."""
     from lmms_eval.tasks import TaskManager
 
     lists = {"all_tasks": ("task", "group"), "all_subtasks": ("task",), "all_groups": ("group",)}
@@ -136,7 +136,7 @@ def add_to_each_task_manager(entries_for: Callable[[Any], Mapping[str, Mapping[s
 
 
 def own_index(manager: Any) -> Mapping[str, Any]:
-    """What its `include_path` holds. Built-in tasks hide those of the same name in the manager's own index."""
+    """The index of a manager's `include_path` alone. In its full index, built-in tasks hide those of one name."""
     if not manager.include_path:
         return {}
     users = type(manager)(include_path=manager.include_path, include_defaults=False)
@@ -146,7 +146,7 @@ def own_index(manager: Any) -> Mapping[str, Any]:
 
 
 def complete_each_config(complete: Callable[[dict[str, Any], str | None], object]) -> None:
-    """Once. Just before lmms-eval looks for its `class`, `complete` gets a config and the name of the back end."""
+    """Have `complete` called with each config and the back end's name, just before lmms-eval reads its `class`."""
     from lmms_eval.tasks import TaskManager
 
     def has_a_class(stock: Callable[..., Any], manager: Any, config: dict[str, Any]) -> Any:
@@ -157,7 +157,7 @@ def complete_each_config(complete: Callable[[dict[str, Any], str | None], object
 
 
 def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """Once. `wrapper` gets the stock function before that function's arguments."""
+    """Replace a function of `owner` by `wrapper`, once. `wrapper` gets the stock function as its first argument."""
     stock = getattr(owner, name)
     if getattr(stock, "func", None) is not wrapper:
         setattr(owner, name, functools.update_wrapper(functools.partial(wrapper, stock), stock))
@@ -168,7 +168,7 @@ def is_wrapped(module: str, name: str) -> bool:
 
 
 def around_loading(wrapper: Callable[..., Any]) -> None:
-    """`wrapper` gets a manager's stock method of loading tasks before that method's arguments."""
+    """Wrap `TaskManager`'s methods of loading tasks. `wrapper` gets the stock method as its first argument."""
     from lmms_eval.tasks import TaskManager
 
     for name in (name for name in _LOADERS if hasattr(TaskManager, name)):
@@ -176,7 +176,7 @@ def around_loading(wrapper: Callable[..., Any]) -> None:
 
 
 def around_methods(wrappers: Mapping[str, Callable[..., Any]]) -> None:
-    """Once, for each `<class>.<method>` that `lmms_eval.loggers` has. A wrapper gets the stock method first."""
+    """Wrap each `<class>.<method>` that `lmms_eval.loggers` has, once. A wrapper gets the stock method first."""
     from lmms_eval import loggers
 
     for path, wrapper in wrappers.items():
@@ -198,7 +198,7 @@ def around_uploads(tracker: Any, wrapper: Callable[..., Any]) -> None:
 
 
 def rename_the_model(tracker: Any, rename: Callable[[str], str]) -> None:
-    """In the results, and in the name of their folder."""
+    """Change the model's name in a tracker's results, and in the name of their folder."""
     from lmms_eval.utils import sanitize_model_name
 
     config: Any = getattr(tracker, "general_config_tracker", None)
@@ -207,7 +207,7 @@ def rename_the_model(tracker: Any, rename: Callable[[str], str]) -> None:
 
 
 def around_names_of_runs(wrapper: Callable[..., str]) -> None:
-    """The command line names a logger's run by cutting the middle out of the back end, its arguments and the time."""
+    """Wrap the function that shortens a logger's run name, made of the back end, its arguments and the time."""
     from lmms_eval import utils
 
     if hasattr(utils, "sanitize_long_string"):
@@ -215,13 +215,15 @@ def around_names_of_runs(wrapper: Callable[..., str]) -> None:
 
 
 def around_runs_of_the_command_line(wrapper: Callable[..., Any]) -> None:
-    """Unlike other callers, it looks `simple_evaluate` up at each call."""
+    """Wrap the command line's `simple_evaluate`, which, unlike other callers, it looks up at each call."""
     if evaluator := getattr(callers().command_line, "evaluator", None):
         wrap(evaluator, "simple_evaluate", wrapper)
 
 
 def edit_log_lines(edit: Callable[[str, bool], str]) -> None:
-    """On lmms-eval's command line, which logs `HF_TOKEN`. A caller in Python keeps its logging as it is.
+    """Pass each log line of lmms-eval's command line through `edit`, since it logs `HF_TOKEN`.
+
+    A caller in Python keeps its logging as it is.
 
     `edit` is told whether a line may quote a sample, as those of `--write_out` and a back end's debugging lines do.
     """
@@ -236,7 +238,7 @@ def edit_log_lines(edit: Callable[[str, bool], str]) -> None:
 
 
 def store_in_response_caches(shown: Callable[[str], str]) -> None:
-    """`--use_cache` writes the model's arguments into its database. Its keys hash them, and must stay as they are."""
+    """Have `--use_cache` store the model's arguments as `shown` gives them. Its keys, which hash them, stay."""
     from lmms_eval.caching.response_cache import ResponseCache
 
     class Fingerprint(str):
@@ -253,7 +255,7 @@ def store_in_response_caches(shown: Callable[[str], str]) -> None:
 
 
 def request_type_for(method: Callable[..., Any]) -> str:
-    """lmms-eval answers requests by calling the model's method that is named like their type."""
+    """Add `method` to all back ends, and return its name, which is the request type that lmms-eval calls it for."""
     from lmms_eval.api.model import lmms
 
     setattr(lmms, name := f"lmms_tasks_{method.__name__}", method)
@@ -261,7 +263,10 @@ def request_type_for(method: Callable[..., Any]) -> str:
 
 
 def mend_writing_of_logs(tracker: Any, private_tasks: Collection[str], then: Callable[[str], object]) -> None:
-    """lmms-eval makes a log readable by all, and takes from the samples what `--wandb_log_samples` needs."""
+    """Have a tracker write private tasks' logs for their owner alone, and call `then` after each log.
+
+    It is given copies of the samples, since it takes out of them what `--wandb_log_samples` needs.
+    """
     stock = inspect.unwrap(tracker.save_results_samples)  # A tracker may serve several calls.
 
     @functools.wraps(stock)
@@ -278,12 +283,15 @@ def mend_writing_of_logs(tracker: Any, private_tasks: Collection[str], then: Cal
 
 
 def folder_of_the_model(tracker: Any) -> str:
-    """Below the `output_path`. Empty where the model's arguments name none."""
+    """The name of the model's folder below the `output_path`. Empty where the model's arguments name none."""
     return str(getattr(getattr(tracker, "general_config_tracker", None), "model_name_sanitized", None) or "")
 
 
 def name_the_back_end(tracker: Any) -> None:
-    """Given a loaded one, the tracker would copy it whole into the results, fail, and then write no log either."""
+    """Replace a loaded back end in a tracker by its class's name.
+
+    The tracker would copy it whole into the results, fail, and then write no log either.
+    """
     config = getattr(tracker, "general_config_tracker", None)
     if config and not isinstance(source := getattr(config, "model_source", ""), str | None):
         config.model_source = type(source).__name__
@@ -304,7 +312,7 @@ def without_retries(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Row(dict[str, Any]):
-    """A doc's result, for lmms-eval alone. It logs all of one, but needs an aggregation for each key of `items`."""
+    """A doc's result for lmms-eval, which logs all of its keys, but aggregates only those that `items` gives."""
 
     def __init__(self, metrics: Mapping[str, Any], logged: Mapping[str, Any]) -> None:
         super().__init__({**logged, **metrics})
@@ -315,7 +323,10 @@ class Row(dict[str, Any]):
 
 
 class Arguments(str):
-    """`model_args` or `gen_kwargs` as the text that lmms-eval wants, which cannot hold a list, a dict or a blank."""
+    """`model_args` or `gen_kwargs` as the text that lmms-eval wants, along with the exact `values`.
+
+    The text alone cannot hold a list, a dict or a blank.
+    """
 
     values: dict[str, Any]
 
@@ -363,7 +374,10 @@ def replaced(owner: object, **attributes: object) -> Iterator[None]:
 
 @contextmanager
 def quietly(lm: Any, stand_ins: Iterable[tuple[object, object]]) -> Iterator[None]:
-    """Back ends expect one call with all requests. We make many small ones, and spare each its bar and its summary."""
+    """Silence a back end's progress bar and summary, and replace the objects in `stand_ins` in its module.
+
+    Back ends expect one call with all requests, but get many small calls here.
+    """
     from lmms_eval.models.model_utils import usage_metrics
     from loguru import logger
     from tqdm import tqdm
@@ -391,7 +405,7 @@ def adds_a_system_message(lm: Any) -> bool:
 
 
 def replicas_of(lm: Any) -> int:
-    """`async_hf_model` spreads a call over its GPUs."""
+    """The number of copies of the model: more than 1 where `async_hf_model` spreads a call over its GPUs."""
     return len(workers) if isinstance(workers := getattr(lm, "_workers", None), list) else 1
 
 
@@ -405,7 +419,7 @@ def is_vllm(lm: Any) -> bool:
 
 @contextmanager
 def within_the_tasks_limit(lm: Any) -> Iterator[None]:
-    """`vllm` would raise a task's token limit to its own."""
+    """Keep the `vllm` back end from raising a task's token limit to its own."""
     own = {"_select_max_new_tokens": lambda limit: int(limit or lm.max_new_tokens)} if is_vllm(lm) else {}
     with replaced(lm, **own):
         yield
@@ -435,7 +449,7 @@ def around_calls(lm: Any, wrappers: Mapping[str, Callable[..., Any]]) -> Iterato
 
 
 def _taking_no_images(processor: Any) -> Any:
-    """For a text alone, `llava_hf` gives its processor an empty list of images, which that cannot take."""
+    """A patch that keeps an empty list of images from a processor. `llava_hf` gives it one, on which it fails."""
     from unittest import mock
 
     def call(self: Any, *arguments: Any, **options: Any) -> Any:
@@ -448,7 +462,7 @@ def _taking_no_images(processor: Any) -> Any:
 
 
 def key_of(client: Any) -> str:
-    """That of an OpenAI client, or of `litellm`'s stand-in for one."""
+    """The API key of an OpenAI client, or of `litellm`'s stand-in for one."""
     return getattr(client, "api_key", None) or getattr(client.chat.completions, "_api_key", None) or ""
 
 
@@ -457,12 +471,12 @@ def set_rank(lm: Any, rank: int, world_size: int) -> None:
 
 
 def without_cleaning(lm: Any) -> AbstractContextManager[None]:
-    """After generation, lmms-eval deletes a back end's networks, and frees all that its accelerator holds."""
+    """A context in which lmms-eval does not delete a back end's networks and free its accelerator after generation."""
     return replaced(lm, clean=lambda: None)
 
 
 def shut_down(lm: Any) -> None:
-    """lmms-eval's own cleaning leaves vLLM's engine and its workers alive, with most of the GPU."""
+    """Shut vLLM's engine down. lmms-eval's own cleaning leaves it and its workers alive, with most of the GPU."""
     if is_vllm(lm):
         import torch
 

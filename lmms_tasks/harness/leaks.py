@@ -1,4 +1,4 @@
-"""What lmms-eval writes and uploads holds no key, and no text of a private task.
+"""Keeping keys, and the texts of private tasks, out of what lmms-eval writes and uploads.
 
 This is imported at every start of lmms-eval: Weights & Biases reads the command line before any task loads, and a run
 of other tasks uploads the logs that ours left in its folder.
@@ -19,7 +19,7 @@ from lmms_tasks.harness import internals
 LEFT_OUT = "(left out)"
 
 _IS_PRIVATE: dict[str, bool] = {}
-"""For each task of ours that this process has run."""
+"""Whether each of our tasks that this process has run is private."""
 
 
 def install() -> None:
@@ -39,7 +39,10 @@ def install() -> None:
 
 
 def guard(is_private: Mapping[str, bool], tracker: Any, arguments: Any) -> None:
-    """As a run of our tasks begins. `arguments` are the command line's, which it prints beside the results."""
+    """Note which tasks are private, guard the tracker's uploads, and hide keys. Call it as a run begins.
+
+    `arguments` are those of the command line, which prints them beside the results.
+    """
     _IS_PRIVATE.update(is_private)
     internals.around_uploads(tracker, _upload_folder)
     internals.rename_the_model(tracker, without_credentials)
@@ -55,19 +58,22 @@ def _make_tracker(stock: Callable[..., None], tracker: Any, *arguments: Any, **o
 
 
 def _run(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """`--show_config` prints the results before they are saved."""
+    """Run `simple_evaluate`, and hide the keys in its results, which `--show_config` prints before they are saved."""
     results = stock(*arguments, **options)
-    return results and {**results, **_cleaned_settings(results)}
+    return {**results, **_cleaned_settings(results)} if results else results
 
 
 def _name_of_a_run(shorten: Callable[..., str], name: str, *arguments: Any, **options: Any) -> str:
-    """Keys go first, as the piece of one that is left by the cut cannot be recognised."""
+    """A logger's name for a run. Keys are hidden before it is shortened, as a piece of one cannot be recognised."""
     settings, *time = re.split(r"(_\d{8}_\d{6})$", name)
     return shorten("".join([without_credentials(settings), *time]), *arguments, **options)
 
 
 def _upload_folder(stock: Callable[..., Any], *, folder_path: str, **options: Any) -> Any:
-    """`push_samples_to_hub` uploads all that is in the model's folder: earlier runs, scorings, exports and caches."""
+    """Upload a folder without its private files.
+
+    `push_samples_to_hub` would upload all of the model's folder: earlier runs, scorings, exports and caches.
+    """
     folder = Path(folder_path)
     names = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
     private = [glob.escape(name.as_posix()) for name in names if _is_private_file(folder, name)]
@@ -75,7 +81,7 @@ def _upload_folder(stock: Callable[..., Any], *, folder_path: str, **options: An
 
 
 def _is_private_file(folder: Path, name: Path) -> bool:
-    """A log of a known task goes by its task. Any other file is private if it is for its owner alone."""
+    """Whether a file must not be uploaded: a private task's log, or any other file for its owner alone."""
     from lmms_tasks.core import references
 
     if (task := name.stem.partition("_samples_")[2]) in _IS_PRIVATE:
@@ -98,7 +104,7 @@ def _save_results(stock: Callable[..., None], tracker: Any, results: Any, *argum
 
 
 def _start_logger(stock: Callable[..., None], logger: Any, /, **options: Any) -> None:
-    """The service is sent the command line, and all that is printed."""
+    """Start a logger with keys hidden, since its service is sent the command line and all that is printed."""
     internals.edit_log_lines(_line_to_upload)
     with internals.replaced(sys, argv=without_credentials(sys.argv)):
         stock(logger, **options)
@@ -118,7 +124,7 @@ def _log_samples(stock: Callable[..., None], logger: Any, samples: Any) -> None:
 
 
 def _cleaned_settings(results: Mapping[str, Any]) -> dict[str, Any]:
-    """The parts of the results that hold the user's settings. Nothing, for a run without our tasks."""
+    """The parts of the results that hold the user's settings, with keys hidden. Empty without our tasks."""
     if PACKAGE not in results:
         return {}
     parts = ("generation_kwargs", "dataset_kwargs", "metadata")
@@ -151,6 +157,6 @@ def _without_texts(samples: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _numbers_of(sample: Mapping[str, Any]) -> dict[str, Any]:
-    """The loggers need every key, and these three in their usual depth."""
+    """A logged sample with all but its numbers left out. The loggers need every key, at its usual depth."""
     numbers = {name: each if isinstance(each, int | float | None) else LEFT_OUT for name, each in sample.items()}
     return {**numbers, "arguments": [[LEFT_OUT]], "resps": [[LEFT_OUT]], "filtered_resps": [LEFT_OUT]}

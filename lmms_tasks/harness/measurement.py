@@ -23,12 +23,12 @@ class Measurement:
     heading: Run
     """The protocol, as far as it is known before the first request."""
     config: Any
-    """lmms-eval's, of the task."""
+    """lmms-eval's config of the task."""
     grades_early: bool
     """Whether an answer may go to the judge as it arrives."""
 
     answers: dict[int, dict[int, Record]] = field(default_factory=dict)
-    """This rank's, as they came, by position and draw."""
+    """This rank's answers, as they came, by position and draw."""
     sent_instead: dict[str, object] = field(default_factory=dict)
     replies_reused: int = 0
     weights: str = ""
@@ -50,7 +50,7 @@ class Measurement:
 
     @cached_property
     def run(self) -> Run:
-        """Without records. Ask only once the answers are in."""
+        """The run with its protocol, but without records. Read it only once the answers are in."""
         run = with_protocol(
             self.heading,
             self.task,

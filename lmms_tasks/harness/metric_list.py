@@ -13,7 +13,7 @@ from lmms_tasks.harness.handover import aggregate
 
 
 def completed(config: Config, task: Task) -> dict[str, Any]:
-    """With our aggregation for a metric that is only named. Without lists, all metrics and all draws count."""
+    """The config with defaults filled in: our aggregation for each metric, and without lists, all metrics and draws."""
     if not callable(config.get("process_results")):
         raise SetupError(f"{task.name} has no process_results. Set it to `!function lmms_tasks.process_results`.")
     usual = {"aggregation": aggregate, "higher_is_better": not task.benchmark.lower_is_better}
@@ -26,7 +26,7 @@ def completed(config: Config, task: Task) -> dict[str, Any]:
 
 
 class MetricList:
-    """A name in the list may end in `*`, for groups that only the data knows."""
+    """A task's metrics, split by who aggregates them. A name may end in `*`, for groups that only the data knows."""
 
     def __init__(self, stock: Any, task: Task, unanswered: Sequence[Record]) -> None:
         aggregations, directions = stock.aggregation(), stock.higher_is_better()

@@ -21,7 +21,7 @@ class AdaptiveLimit:
 
     @contextmanager
     def call(self, tries: Sequence[object]) -> Iterator[None]:
-        """Waits for room. By the end, `tries` must say what came of each try."""
+        """Wait for room under the limit, and hold it for one call. By the end, `tries` must hold each try's outcome."""
         with self._room:
             self._room.wait_for(lambda: self._in_flight < self._limit)
             self._in_flight += 1

@@ -60,7 +60,7 @@ def start(task: "BenchmarkTask", evaluation: Evaluation) -> Measurement:
 
 
 def judges_in_process(task: Task, judge: Judge) -> bool:
-    """Such a judge needs the GPU of the tested model."""
+    """Whether any of the task's judges runs in this process, and so needs the GPU of the tested model."""
     return any(map(is_local, task.benchmark.judge_models(judge)))
 
 
@@ -94,7 +94,10 @@ def _warn_of_what_has_no_effect(task: "BenchmarkTask", evaluation: Evaluation) -
 
 
 def _add_the_official_extra_body(task: "BenchmarkTask", evaluation: Evaluation) -> None:
-    """Among the generation arguments, so that it is left out for a server that refuses it. The user's own wins."""
+    """Add the official evaluator's `extra_body` for a served model, unless the user has chosen their own.
+
+    It goes among the generation arguments, so that it is left out for a server that refuses it.
+    """
     definition, generation = task.definition, task.config.generation_kwargs
     is_chosen = definition.options[EXTRA_BODY] is not None or not generation.keys().isdisjoint(_SWITCHES_OF_THINKING)
     if definition.official and definition.benchmark.official_extra_body and is_served(evaluation.lm) and not is_chosen:

@@ -19,7 +19,7 @@ class _GradingReached(BaseException):
 
 
 def try_own_hooks(task: "BenchmarkTask", *, chat: bool, scores: bool) -> None:
-    """Raise `SetupError` for one that fails on each doc tried."""
+    """Try the user's own hooks on a few docs, and raise `SetupError` for a hook that fails on all of them."""
 
     def process_results(doc: Doc) -> None:
         sample, named = task.definition.sample(doc), task.named_in(doc, _not_grading)
@@ -41,7 +41,7 @@ def try_own_hooks(task: "BenchmarkTask", *, chat: bool, scores: bool) -> None:
 
 
 def _try_aggregations(task: "BenchmarkTask") -> None:
-    """One of the user's, for a metric of the benchmark's, gets a number for each sample."""
+    """Try the user's own aggregations of the benchmark's metrics on numbers, and raise `SetupError` if one fails."""
     for name in task.metric_list.theirs if "process_results" not in task.changes else ():
         aggregation = task.aggregation()[name]
         try:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
 
 NEXT_TURNS_AT_ONCE = 16
-"""A `next_turn` may wait for a tool."""
+"""How many calls of `next_turn` run at once, since each may wait for a tool."""
 
 log = logging.getLogger(__name__)
 
@@ -53,11 +53,11 @@ class Questions(ABC):
 
     @abstractmethod
     def keep(self, episode: Episode) -> None:
-        """Call this as each episode ends."""
+        """Take in an episode that has just ended."""
 
     @abstractmethod
     def finish(self) -> None:
-        """Call this once all have."""
+        """Complete the task's answers, once all episodes have ended."""
 
     def discard(self, why: Unscored) -> None:
         """Leave every answer unscored. The log still holds them."""
@@ -119,7 +119,7 @@ class Dialogues(Questions):
         return Episode(dialogue, draw, journal, partial(self._prompt, request), stores_steps=False)
 
     def _prompt(self, request: Any, conversation: Conversation) -> Any:
-        """With one turn, the very request that lmms-eval would have made."""
+        """What the model is sent for a conversation. With one turn, the very request that lmms-eval would have made."""
         task, position = self.task, request.doc_id
         load_image = partial(task.load_image, position)
         if not takes_each_alone(self._lm):  # With many requests under way, the model chooses the moment.

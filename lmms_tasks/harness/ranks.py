@@ -29,7 +29,7 @@ class _AnotherRankStopped(Exception):
 
 
 def are_several() -> bool:
-    """Whether lmms-eval shares the samples out. It goes by the environment, whatever group of processes exists."""
+    """Whether lmms-eval shares the samples among ranks. It goes by the environment, whatever process group exists."""
     return world_size() > 1 and bool(torch.distributed.is_initialized())
 
 
@@ -48,7 +48,7 @@ def gathered(items: Iterable[Any]) -> list[Any]:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """If one rank raises within the block, all do. The block must hold no collective call of lmms-eval's."""
+    """A block in which all ranks raise if one does. It must hold no collective call of lmms-eval's."""
     try:
         yield
         gathered([])

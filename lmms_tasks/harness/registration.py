@@ -34,7 +34,10 @@ def register() -> None:
 
 
 def give_tasks_their_class() -> None:
-    """A benchmark's hooks call this too, as their YAML may be loading where we are switched off, or not yet known."""
+    """Have lmms-eval make each task that names a benchmark with our task class.
+
+    A benchmark's hooks call this too, as their YAML may be loading where the plugin is switched off, or not yet known.
+    """
     if "lmms_eval.tasks" not in sys.modules:
         return
     if not (lacking := internals.missing(internals.FOR_THE_CLASS)):
@@ -44,7 +47,7 @@ def give_tasks_their_class() -> None:
 
 
 def model_manifests() -> list[object]:
-    """The entry point. We add no model."""
+    """The entry point for models, which registers our tasks and returns no model."""
     # Read here, not through `settings`: a fault of ours, or of our installation, must not reach other tasks.
     if os.environ.get("LMMS_TASKS_DISABLE", "").strip().lower() not in ("1", "true", "yes", "on"):
         try:
@@ -71,7 +74,10 @@ def _entries_for(manager: Any) -> dict[str, Any]:
 
 
 def _with_included_metadata(stock: Callable[..., Any], yaml_path: Any = None, *more: Any, **options: Any) -> Any:
-    """A YAML that sets one option must not lose the benchmark and the language of the file that it includes."""
+    """Load a YAML as lmms-eval does, but keep the `metadata` of the files that it includes.
+
+    A YAML that sets one option must not lose the benchmark and the language of the included file.
+    """
     try:
         config = stock(yaml_path, *more, **options)
     except (ImportError, AttributeError) as error:
@@ -100,7 +106,7 @@ def _with_included_metadata(stock: Callable[..., Any], yaml_path: Any = None, *m
 
 
 def _without_leaving_ranks_waiting(stock: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """A rank that cannot load goes on with no tasks, to the point where all ranks can stop. See `ranks.py`."""
+    """Load tasks. A rank that fails goes on with none, to the point where all ranks can stop. See `ranks.py`."""
     try:
         return stock(*arguments, **options)
     except (Exception, SystemExit) as error:
@@ -115,7 +121,10 @@ def _without_leaving_ranks_waiting(stock: Callable[..., Any], *arguments: Any, *
 
 
 def _give_our_class(config: dict[str, Any], model_name: str | None) -> None:
-    """Not in the YAML, since lmms-eval leaves a task with a `class` out of its tags, and tells it no `model_name`."""
+    """Set `BenchmarkTask` as the `class` of a config that names a benchmark.
+
+    The YAML cannot, since lmms-eval leaves a task with a `class` out of its tags, and tells it no `model_name`.
+    """
     bases = getattr(layout.metadata_of(config).get("benchmark"), "__mro__", ())
     if config.get("dataset_path") != BENCHMARKS_OWN_DATA and all(base.__module__ != _BENCHMARK for base in bases):
         return

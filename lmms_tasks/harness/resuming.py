@@ -75,7 +75,7 @@ class Resumption:
         self.journal.on_first_reply = self._note_the_snapshot
 
     def models_behind(self, replied_as: Collection[str]) -> list[str]:
-        """On the first rank, given the names in all replies: a label for each model known to have had a part."""
+        """A label for each model known to have replied, given the names in all replies. For the first rank only."""
         evaluation, began_as = self._evaluation, self._model.identity
         if began_as.source and not began_as.is_a_snapshot:
             # Only the source counts, since a training may save new weights while the server keeps the old.
@@ -136,7 +136,10 @@ class Resumption:
         return model
 
     def _identity(self, models: Models) -> Identity:
-        """A snapshot is asked for only where there is one to compare it with, as that costs a call."""
+        """The tested model's present identity.
+
+        Its snapshot is asked for only if the journal has one to compare it with, as that costs a call.
+        """
         evaluation, lm = self._evaluation, self._evaluation.lm
         if not is_served(lm):
             return _identity_of_weights(evaluation)
@@ -158,7 +161,10 @@ class Resumption:
 
     @property
     def _is_proven_by_its_arguments(self) -> bool:
-        """They are part of each key, so this holds for answers that were stored with no note of their model too."""
+        """Whether the model's arguments alone prove which model it is.
+
+        They are part of each key, so this also holds for answers that were stored with no note of their model.
+        """
         evaluation = self._evaluation
         named = Identity.of_snapshot(evaluation.model) if is_served(evaluation.lm) else _identity_of_weights(evaluation)
         return evaluation.model_is_named and named.is_proof
@@ -170,7 +176,7 @@ class Resumption:
 
 
 def _identity_of_weights(evaluation: Evaluation) -> Identity:
-    """Of a back end that loads what its arguments name, or is the client of a provider's own API."""
+    """The identity of a model whose back end loads what its arguments name, or calls a provider's own API."""
     if (snapshot := Identity.of_snapshot(evaluation.model)).source and not Path(evaluation.model).exists():
         return snapshot
     parts = list(map(Identity.of_weights, evaluation.weights))

@@ -64,7 +64,7 @@ def rows_of(task: "BenchmarkTask") -> dict[int, Any]:
 
 
 def _answers(task: "BenchmarkTask") -> dict[int, list[Record]]:
-    """By position, as they came."""
+    """This rank's unfiltered answers, by position."""
     answers = {}
     for request in task.instances or ():
         if not internals.is_padding(request):
@@ -101,7 +101,10 @@ def _without_reasoning(task: "BenchmarkTask", text: Any) -> Any:
 
 
 def _with_responses(answers: Sequence[Record], texts: Sequence[str]) -> list[Record]:
-    """A filter or a hook may change the texts, and choose among the draws. It cannot hide that a reply never came."""
+    """The records with the texts that a filter or a hook left, which may have chosen among the draws.
+
+    A reply that never came stays marked as such.
+    """
     if len(texts) != len(answers):
         failed = next((each for each in answers if each.interruption), None)
         by_text = {each.response.strip(): each for each in answers}
@@ -141,7 +144,7 @@ def _processed(task: "BenchmarkTask", answers: list[Record], graded: dict[int, l
 
 
 def _result(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, Any]:
-    """An aggregation that is not ours, such as `mean`, gets the sample's own figure, if it has one."""
+    """A sample's result for `process_results`. A user's aggregation, such as `mean`, gets the sample's own figure."""
     listed, spread = task.metric_list, f"{task.definition.benchmark.headline}_spread"
     own = task.definition.figures(records) if listed.theirs else {}
     theirs = {name: None if math.isnan(own.get(name, math.nan)) else own[name] for name in listed.theirs}
@@ -176,7 +179,7 @@ def _failures(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, int
 
 
 def _row(task: "BenchmarkTask", records: Sequence[Record], result: Mapping[str, Any]) -> Any:
-    """The figures of our metrics are known by now, so their items give way to what the log is to show."""
+    """lmms-eval's row for a doc. Our metrics are computed by now, so their items give way to what the log shows."""
     headline, aggregations = task.definition.benchmark.headline, task.aggregation()
     verdict = ", ".join(record.grade.label or ("" if record.scored else "unscored") for record in records)
     values = {}
@@ -198,7 +201,7 @@ def _finishing_command(task: "BenchmarkTask") -> str:
 
 
 def _ungraded_run(task: "BenchmarkTask") -> Run:
-    """Of all ranks."""
+    """The run with the ungraded answers of all ranks."""
     run = task.running.run
     try:
         answers = _filtered(task)
@@ -211,7 +214,7 @@ def _ungraded_run(task: "BenchmarkTask") -> Run:
 
 
 def _portable(record: Record) -> Record:
-    """For another rank: without the judge's words, and with a mere sign that there is a picture."""
+    """A record that can be sent to another rank: without the judge's texts, and with a placeholder for its picture."""
     judgements = [replace(each, text="") for each in record.judgements]
-    sample = replace(record.sample, picture=record.sample.picture and bytes)
+    sample = replace(record.sample, picture=bytes if record.sample.picture else None)
     return replace(record, sample=sample, judgements=judgements)

@@ -66,7 +66,7 @@ class _SameThread(Executor):
 
 
 WITHOUT_THREADS = [(ThreadPoolExecutor, lambda *_, **__: _SameThread())]
-"""Each of our calls has a thread already, and Ctrl-C would wait for a pool."""
+"""Replaces a back end's thread pool: each of our calls has a thread already, and Ctrl-C would wait for a pool."""
 
 
 def is_served(lm: Any) -> bool:
@@ -80,7 +80,7 @@ def address_of(lm: Any) -> str | None:
 
 
 def as_listed(lm: Any) -> Identity | None:
-    """What the server's list of models says of the tested one. None if that is not to be had just now."""
+    """The tested model's identity in its server's list of models. None if the list cannot be had just now."""
     return listed_identity(client, lm.model_version) if (client := _plain_client(lm)) else Identity()
 
 
@@ -91,7 +91,10 @@ def replied_as(lm: Any) -> str:
 
 
 def _plain_client(lm: Any) -> openai.OpenAI | None:
-    """The async back end starts an event loop for each call, and its client's connections die with the first."""
+    """A synchronous OpenAI client without retries for the back end's server, or None if it has no such client.
+
+    The async back end starts an event loop for each call, and its client's connections die with the first.
+    """
     client = openai.OpenAI(api_key=lm.client.api_key, base_url=lm.client.base_url) if _is_async(lm) else lm.client
     return client.with_options(max_retries=0) if isinstance(client, openai.OpenAI) else None
 
@@ -121,7 +124,7 @@ def _is_async(lm: Any) -> bool:
 
 
 class Served(Batched):
-    """Each request is a call of its own, so that none waits for another."""
+    """A model behind an OpenAI-compatible API. Each request is a call of its own, so that none waits for another."""
 
     def __init__(self, lm: Any, task: str, generation: dict[str, Any], extra_body: dict[str, Any] | None) -> None:
         self._lm, self._task, self._generation = lm, task, generation
@@ -176,7 +179,10 @@ class Served(Batched):
         extra_body: Any = None,
         **request: Any,
     ) -> Any:
-        """Notes how the reply ended. The back end gets its text, and an error only if another try may help."""
+        """Stand in for the client's `create`: send the request, and note in `endings` how the reply ended.
+
+        The back end gets the reply's text, and an error only if another try may help.
+        """
         wanted = {**request, **(extra_body or {}), **_further(generation), **self._extra_body}
         try:
             body, sent = self._send(wanted, timeout)
@@ -240,7 +246,10 @@ def _read(body: Any) -> tuple[str, bool | None]:
 
 
 class _UndecodedPng(PngImageFile):
-    """lmms-eval encodes every picture of a history anew in every turn, which takes longer than making them did."""
+    """A PNG that is saved by copying its bytes.
+
+    lmms-eval encodes every picture of a history anew in every turn, which takes longer than making them did.
+    """
 
     def __init__(self, data: bytes) -> None:
         super().__init__(io.BytesIO(data))

@@ -17,7 +17,7 @@ class LoadError(SetupError, SystemExit):
 
 
 def stop(cause: str) -> NoReturn:
-    """lmms-eval's command line would catch any `Exception`, and exit with 0."""
+    """End the run with a message. On the command line it is a `SystemExit`: an `Exception` would exit with 0."""
     message = f"lmms-tasks: {cause.removeprefix('lmms-tasks: ')}"
     raise (SystemExit(message) if internals.callers().command_line else LoadError(message)) from None
 

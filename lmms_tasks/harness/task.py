@@ -34,7 +34,7 @@ from lmms_tasks.harness.stopping import stopping_the_run
 
 
 class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
-    """It serves simple back ends too, which is decided when the back end is at hand."""
+    """lmms-eval's task for a benchmark. It serves chat and simple back ends, whichever the run turns out to have."""
 
     def __init__(self, config: configs.Config) -> None:
         """Check the keys, load the docs, and try the hooks on them."""
@@ -80,7 +80,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
             ) from error
 
     def _describe_as(self, stated: configs.Config) -> None:
-        """The results file is to say what the user wrote, in plain JSON."""
+        """Put the data's keys and the metadata back as the user wrote them, in plain JSON, for the results file."""
         for key in ("dataset_path", "dataset_name", "dataset_kwargs"):
             self.config[key] = stated.get(key)
         if self.docs.are_the_benchmarks:
@@ -88,7 +88,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self.config.metadata = {**layout.metadata_of(stated), "benchmark": self.definition.reference}
 
     def download(self, dataset_kwargs: object = None) -> None:
-        """lmms-eval would try five times, and then hide the cause."""
+        """Load the docs, once, and make their records. lmms-eval would try five times, and then hide the cause."""
         try:
             internals.without_retries(ConfigurableTask.download)(self, dataset_kwargs)
             self.features = list(self.eval_docs.features)
@@ -98,14 +98,15 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         self.unanswered = data.records_of(self)
         """A record for each doc, in their order."""
         self.all_samples = [record.sample for record in self.unanswered]
-        """Those that `LMMS_TASKS_SAMPLE` draws from. It moves the docs, so do not load these samples' pictures."""
+        """All samples, before `LMMS_TASKS_SAMPLE` draws. That moves the docs, so do not load these samples' pictures.
+        """
         places = drawn_places(self.all_samples)
         self.sample_size = len(places) if len(places) < len(self.all_samples) else None
         if self.sample_size:
             self.unanswered = data.keep_only(self, [self.unanswered[place] for place in places])
         self.sound_places = [record.position for record in self.unanswered if not record.sample.fault]
 
-    # The hooks. Each is given a doc that names this task. None is given that of an odd row.
+    # The hooks. Each is given a doc that names this task. None is called for the doc of an unusable row.
 
     def named_in(self, doc: Doc, grade: Grader | None = None) -> Doc:
         return naming(Loaded(self.definition, self._images, self._as_configured, grade), doc)
@@ -124,7 +125,10 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         return with_system_instruction(messages, self.system_instruction)
 
     def process_results(self, doc: Doc, results: Sequence[Any]) -> Any:
-        """In a run, `apply_filters` has called the hook already. Docs that are alike take turns."""
+        """A doc's result: in a run, the row that `apply_filters` has computed, and else that of the hook.
+
+        Identical docs get their rows in order.
+        """
         if rows := self._rows.get(self._key_of(doc)):
             return rows.popleft()
         return self.call_process_results(self.named_in(doc), results)
@@ -133,7 +137,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         return super().process_results(doc, results)
 
     def _aggregate(self, metric: str, hook: Callable[[Sequence[Any]], Any], items: Sequence[Any]) -> Any:
-        """A run has worked out all figures at once, from the records of all ranks."""
+        """A metric's figure: the one that the run has computed from all ranks' records, or else the hook's."""
         return self.running.figures[metric] if items and not is_item(items[0]) else hook(items)
 
     def _as_configured(self, doc: Doc) -> tuple[str, list[Any]]:
@@ -145,7 +149,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         return [self._next_images.pop(sample.id, None) or self._decoded(sample.picture, sample.id)]
 
     def load_image(self, position: int) -> None:
-        """Just before a request, so that one whose image cannot be shown is not sent. Raises `Unscored`."""
+        """Decode a sample's image just before its request, or raise `Unscored`, so that a bad image is not sent."""
         sample = self.unanswered[position].sample
         if sample.picture and configs.is_ours(self.config.doc_to_visual):
             self._next_images[sample.id] = self._decoded(sample.picture, sample.id)
@@ -172,7 +176,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         super().set_config(key, value, update)
 
     def override_metric(self, metric_name: str) -> None:
-        """Under `--predict_only` we still log each sample, so that it can be scored later."""
+        """Keep the metrics under `--predict_only`, so that each sample is still logged and can be scored later."""
 
     @together()
     def build_all_requests(self, **options: Any) -> None:
@@ -188,7 +192,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         places = [request.doc_id for request in self.instances if not internals.is_padding(request)]
         if self.sample_size:  # It goes by the full run's places, so that the full run finds its answers.
             places = list(range(len(self.all_samples))) if is_first_rank() else []
-        name = (self.episodes and self.episodes.run_name.get()) or settings.RUN.get()
+        name = (self.episodes.run_name.get() if self.episodes else None) or settings.RUN.get()
         body = self.definition.options[EXTRA_BODY]
         self.resumption = Resumption(self.running.evaluation, self.config, places, name, body, self.sample_size)
         return self.resumption
@@ -204,7 +208,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
 
     @together()
     def apply_filters(self) -> None:
-        """lmms-eval would score four docs at a time, so all are scored in this step, which comes before."""
+        """Filter and score all docs now. lmms-eval's own scoring, which follows, would take only four at a time."""
         self._rows = {}
         for position, row in scoring.rows_of(self).items():
             self._rows.setdefault(self._key_of(self.docs_without_images[position]), deque()).append(row)
@@ -213,5 +217,5 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         super().apply_filters()
 
     def _key_of(self, doc: Doc) -> str:
-        """lmms-eval does not say which doc it hands over. Its picture may be there or not."""
+        """A key for a doc, made of its columns without the picture: lmms-eval does not say which doc it hands over."""
         return json.dumps([doc.get(name) for name in self.docs_without_images.column_names], default=lambda _: None)

@@ -8,7 +8,7 @@ _SURE_SHARE, _LIKELY_SHARE = 0.98, 0.85
 
 
 def reached_the_limit(text: str, counts: Any, limit: int | None, lm: Any) -> bool | None:
-    """`counts` are lmms-eval's `TokenCounts`, or None. None is also the result where nothing tells."""
+    """Whether a reply reached the token limit, or None if nothing tells. `counts` are `TokenCounts`, or None."""
     reported = getattr(counts, "output_tokens", None)
     if not limit or (reported is not None and reported < limit):
         return False if limit else None

@@ -18,7 +18,10 @@ _BLOCKED = re.compile("safety|refusal|recitation|prohibited|blocklist|spii")
 
 
 def sent_instead(wanted: Arguments, sent: Arguments) -> dict[str, object]:
-    """Both go by lmms-eval's names. What makes no difference to the reply is left out."""
+    """The arguments that were not sent as wanted, each with the value that was sent. Both use lmms-eval's names.
+
+    What makes no difference to the reply is left out.
+    """
     samples = bool(sent.get("do_sample", sent.get("temperature") != 0))
     is_greedy = not (samples or wanted.get("temperature", wanted.get("do_sample")))
     sent = {**_WITHOUT_EFFECT, **sent, "do_sample": samples}
@@ -28,7 +31,10 @@ def sent_instead(wanted: Arguments, sent: Arguments) -> dict[str, object]:
 
 
 class Watch:
-    """Of one call of a back end. `wrappers` has one for each kind of model, which makes the call and notes it."""
+    """Observes one call of a back end: what it sends to its model, and how each reply ends.
+
+    `wrappers` has a wrapper for each kind of model, which makes the call and notes it.
+    """
 
     def __init__(self, lm: Any, wanted: Arguments, *, alone: bool) -> None:
         self._lm, self._wanted, self._alone = lm, wanted, alone
@@ -63,7 +69,10 @@ class Watch:
         return Unscored(reason, f"the reply ended with {ending}")
 
     def _is_cut_off(self, text: str) -> bool | None:
-        """Back ends change a row's text, as by cutting thinking off, and sort a batch. So we match by the end."""
+        """Whether the generated row that gave `text` was cut off, or None if that is in doubt.
+
+        Back ends change a row's text, as by cutting thinking off, and sort a batch. So rows are matched by their ends.
+        """
         same = {cut_off for row, cut_off in self._rows if self._alone or without_thinking(row) == text}
         alike = {cut_off for row, cut_off in self._rows if row.strip().endswith(text[-50:])}
         if len(same) > 1:

@@ -32,7 +32,7 @@ def official_prompt(name: str) -> str:
 
 
 def built_in_source() -> str:
-    """That of lmms-eval's own task. Empty if it has none."""
+    """The source of lmms-eval's own WildVision task. Empty if it has none."""
     spec = importlib.util.find_spec("lmms_eval")
     file = Path(spec.origin).parent / SOURCE if spec and spec.origin else None
     return file.read_text(encoding="utf-8") if file and file.exists() else ""
@@ -40,6 +40,6 @@ def built_in_source() -> str:
 
 @cache
 def _strings() -> dict[str, str]:
-    """Parsed, since importing that module would load torch."""
+    """The string constants of that source by name. It is parsed, since importing it would load torch."""
     # Only the assignments: the rest has invalid escapes, of which Python would warn.
     return {name: ast.literal_eval(literal) for name, literal in _ASSIGNMENT.findall(built_in_source())}

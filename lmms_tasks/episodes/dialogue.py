@@ -1,4 +1,4 @@
-"""The episodes of a benchmark that says itself what follows a reply. With most, nothing does."""
+"""The episodes of a benchmark whose `next_turn` says what follows a reply. For most benchmarks, nothing does."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Dialogue:
-    """An environment. Its steps must not be stored, since nothing tells whether `next_turn` would still give them."""
+    """The environment of a dialogue. Its steps must not be stored, since `next_turn` may have changed since."""
 
     benchmark: Benchmark
     sample: Sample
@@ -28,7 +28,7 @@ class Dialogue:
         return self.find_identity()
 
     def opening(self) -> list[Message]:
-        """The task's hooks write it, when the request is made."""
+        """No messages: the task's hooks write the opening when the request is made."""
         return []
 
     def step(self, earlier: Sequence[Facts], reply: str) -> Outcome:
@@ -54,7 +54,7 @@ class Dialogue:
         return encodable(follow_up)
 
     def _told(self, value: object) -> str:
-        """It may quote the model, and a failure is printed."""
+        """A value as text for a failure's message. Only its type for a private benchmark, as it may quote the model."""
         return f"a {type(value).__name__}" if self.benchmark.private else f"{value!r:.300}"
 
 

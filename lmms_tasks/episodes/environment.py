@@ -14,7 +14,7 @@ from lmms_tasks.core.task import Task
 
 PICTURE = "png"
 Facts = Mapping[str, Any]
-"""Plain JSON, for the journal and the log."""
+"""What an environment notes of a turn or an episode, as plain JSON for the journal and the log."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Environment(Protocol):
 
 
 class Episodes(Part):
-    """For a benchmark whose response is a `Transcript`."""
+    """The part of a benchmark that provides environments. Its responses are `Transcript`s."""
 
     role = "episodes"
     run_name: Setting[str | None]
-    """Goes before `LMMS_TASKS_RUN`."""
+    """The benchmark's own setting for a run's name, which goes before `LMMS_TASKS_RUN`."""
 
     @classmethod
     def if_any(cls, task: Task) -> "Episodes | None":
@@ -77,11 +77,11 @@ class Episodes(Part):
 
     @abstractmethod
     def environments(self, sample: Sample, *, keeps_files: bool) -> Sequence[Environment]:
-        """One for each attempt. Quick: all are made before any is played."""
+        """An environment for each attempt at a sample. It must be quick, as all are made before any is played."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
-        """For the results file."""
+        """The settings of the episodes, for the results file."""
 
     @abstractmethod
     def steps_at_once(self) -> int:
@@ -93,6 +93,6 @@ def has_turns(task: Task) -> bool:
 
 
 def require_one_turn(task: Task) -> None:
-    """A table of responses cannot stand for more."""
+    """Raise `SetupError` for a task of several turns, which a table of responses cannot stand for."""
     if has_turns(task):
         raise SetupError(f"{task.name} takes several turns. Run it through lmms-eval, or score its official files.")

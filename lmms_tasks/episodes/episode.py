@@ -7,22 +7,22 @@ from lmms_tasks.episodes.environment import PICTURE, Conversation, Environment, 
 from lmms_tasks.episodes.journal import Journal, Reply, Turn
 
 Request = Callable[[Conversation], object]
-"""Makes of a conversation what the model takes. It may raise `Unscored`."""
+"""Turns a conversation into what the model takes. It may raise `Unscored`."""
 
 
 class Episode:
-    """Holds texts and hashes alone: pictures stay in the journal. Used by one thread at a time."""
+    """One attempt in progress, used by one thread at a time. It holds no pictures: those stay in the journal."""
 
     def __init__(
         self, environment: Environment, attempt: int, journal: Journal, request: Request, *, stores_steps: bool = True
     ) -> None:
-        """Replies are always stored. Without `stores_steps`, a resumed episode has the environment act on them anew."""
+        """Without `stores_steps`, only replies are stored, and a resumed episode takes each step anew."""
         self.attempt = attempt
         self.turns: list[Turn] = []
         self.conclusion: Facts = {}
         self.failure: Unscored | None = None
         self.replies: list[Reply] = []
-        """There is one more than there are `turns` if the step after it has failed."""
+        """The replies so far: one more than there are `turns` if the step after the last has failed."""
         self.replies_reused = 0
         self._environment, self._request = environment, request
         self._journal, self._stores_steps = journal, stores_steps
@@ -55,7 +55,7 @@ class Episode:
         self.replies.append(reply)
 
     def lose_a_turn(self) -> bool:
-        """For a conversation that has outgrown the model's context. False if the episode cannot go on.
+        """Skip a turn whose conversation has outgrown the model's context. Return False if the episode cannot go on.
 
         An environment with steps of its own gets a blank reply. That is not stored, as a rerun may have more room.
         """

@@ -22,7 +22,7 @@ class Reply:
     """Whether it ended at the token limit, if that is known."""
     tokens: Mapping[str, int] = field(default_factory=dict)
     sent_instead: Mapping[str, object] = field(default_factory=dict)
-    """By parameter, what the model got where its back end or server would not take ours. None is nothing."""
+    """By parameter, what the model got where its back end or server changed the value. None means left out."""
     model: str = ""
     """What the server called the model."""
 
@@ -44,7 +44,7 @@ class Turn:
 
 
 class Journal:
-    """A turn is two entries, each written once: the reply, and the outcome with its files.
+    """The store of episodes' turns. Each turn is two entries, written once: the reply, and the outcome.
 
     Each key covers all that came before it, so a lost entry can never splice two conversations.
     """

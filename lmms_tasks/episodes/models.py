@@ -11,18 +11,18 @@ from judges.client import Identity, Store, fingerprint
 class Known:
     identity: Identity
     mark: str
-    """What sets its keys apart from those of the models before it. The first has none."""
+    """What sets this model's keys apart from those of the models before it. Empty for the first model."""
 
 
 class Models:
-    """Those that have answered as one player, the latest first."""
+    """The models that have answered in a journal under one set of arguments, `player`, the latest first."""
 
     def __init__(self, journal: Path, player: object) -> None:
         self._store, self._key = Store(journal / "models"), fingerprint(player)
         self.known = [Known(Identity(**each["identity"]), each["mark"]) for each in self._store.get(self._key) or ()]
 
     def that_may_be(self, identity: Identity) -> Known | None:
-        """The latest of which nothing shows that it is another."""
+        """The latest known model that nothing shows to differ from `identity`, or None."""
         return next((each for each in self.known if not each.identity.differs_from(identity)), None)
 
     def note(self, model: Known) -> None:

@@ -13,11 +13,14 @@ CALLS_BEFORE_A_PROBE = 4
 PAUSES = (0, 2, 8)
 """Seconds before each probe. A model that has answered before gets time to recover."""
 MOST_CALLS_IN_VAIN = 96
-"""For a model that answers or throttles the probe, but has answered nothing else."""
+"""The failed calls after which a model that has answered nothing but the probe is given up."""
 
 
 class Watched:
-    """A few failed calls in a row may be the samples' fault. If a harmless request fails too, nothing more is asked."""
+    """Wraps a model, and stops asking it once it seems to be down.
+
+    A few failed calls in a row may be the samples' fault. If a harmless request fails too, nothing more is asked.
+    """
 
     def __init__(self, model: Model, probe: object) -> None:
         self.calls_at_once, self.batch_size, self.finish = model.calls_at_once, model.batch_size, model.finish
@@ -59,5 +62,5 @@ class Watched:
 
 
 def _has_failed(reply: Reply | Unscored) -> bool:
-    """A filter shows that the server works."""
+    """Whether a call failed outright. A filter's block does not count, since it shows that the server works."""
     return isinstance(reply, Unscored) and reply.reason is Reason.GENERATION_FAILED

@@ -47,7 +47,7 @@ class Playing:
         self._warned = False
 
     def keep(self, episode: Episode) -> None:
-        """Call this as each episode ends."""
+        """Log an episode that has just ended, and copy its turns' files."""
         turns = []
         for number, (turn, reply) in enumerate(zip(episode.turns, episode.replies, strict=False)):
             files = self._copy_files(turn, f"{self._places[episode]}/attempt{episode.attempt}_turn{number}")
@@ -65,7 +65,10 @@ class Playing:
         ]
 
     def _copy_files(self, turn: Turn, stem: str) -> dict[str, str]:
-        """By suffix, the names of those that could be kept. They hold their hash, so runs can share a folder."""
+        """Copy a turn's files to the run's folder, and return by suffix the names of those that could be kept.
+
+        A name holds the file's hash, so that runs can share a folder.
+        """
         if self._folder is None or not turn.files:
             return {}
         names = {}

@@ -15,7 +15,7 @@ from lmms_tasks.episodes.episode import Episode
 from lmms_tasks.episodes.journal import Reply
 
 TRIES = 3
-"""For each reply, on top of the back end's own retries."""
+"""The tries for each reply, on top of the back end's own retries."""
 _LEAST_WAIT_SECONDS = 0.5
 _WAIT_SHARE = 0.25
 
@@ -47,14 +47,16 @@ class _Ticket(NamedTuple):
     """An episode's place in a queue. The smallest goes first."""
 
     failures: int
-    """Of the request for its next reply, so that a retry comes late."""
+    """The failures of the request for its next reply, so that a retry comes late."""
     rank: int
     turns: int
     episode: int
 
 
 class _Schedule:
-    """Episodes pass between two queues. Earlier ones go first, so that few are under way and prefixes stay cached.
+    """Moves episodes between two queues, one for the model and one for the environments' steps.
+
+    Earlier episodes go first, so that few are under way and prefixes stay cached.
 
     The last ones share a rank and move up turn by turn, or a few stragglers would keep all else waiting at the end.
     """
@@ -127,7 +129,11 @@ class _Schedule:
             return None if self._stopped else heapq.heappop(self._to_step)
 
     def _next_batch(self, patience: float) -> list[_Ticket]:
-        """A small batch takes almost as long as a full one, so wait a little for steps that are under way."""
+        """The next episodes to ask the model for.
+
+        A small batch takes almost as long as a full one, so it waits up to `patience` seconds for steps that are under
+        way.
+        """
         size = self._model.batch_size
         with self._lock:
             self._reply_waits.wait_for(lambda: self._stopped or self._to_ask)

@@ -9,7 +9,7 @@ from judges import Reason, Unscored
 from lmms_tasks.episodes.environment import Facts
 
 FORMAT_VERSION = 2
-"""Adds each turn's `cut_off`."""
+"""The version of a logged transcript. Version 2 adds each turn's `cut_off`."""
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ class Transcript:
     """The run's output folder at the time."""
 
     def to_json(self) -> str:
-        failure = self.failure and {"reason": self.failure.reason.value, "detail": self.failure.detail}
+        failure = {"reason": self.failure.reason.value, "detail": self.failure.detail} if self.failure else None
         attempts = [asdict(attempt) for attempt in self.attempts]
         stored = {"version": FORMAT_VERSION, "failure": failure, "folder": self.folder, "attempts": attempts}
         return json.dumps(stored, ensure_ascii=False)
 
     @classmethod
     def from_json(cls, text: str) -> "Transcript":
-        """A text that is no transcript gives one with a `failure`."""
+        """Parse a transcript. A text that is none gives a transcript with a `failure`."""
         try:
             stored = json.loads(text)
             if stored["version"] > FORMAT_VERSION:
@@ -53,7 +53,8 @@ class Transcript:
                 Attempt([LoggedTurn(**turn) for turn in attempt["turns"]], attempt["conclusion"])
                 for attempt in stored["attempts"]
             ]
-            failure = stored["failure"] and Unscored(Reason(stored["failure"]["reason"]), stored["failure"]["detail"])
+            noted = stored["failure"]
+            failure = Unscored(Reason(noted["reason"]), noted["detail"]) if noted else None
             return cls(attempts, failure, stored["folder"])
         except (ValueError, LookupError, TypeError, RecursionError):
             return cls(failure=Unscored(Reason.BAD_DATA, f"the response is no episode: {text[:100]!r}"))

@@ -13,7 +13,7 @@ from lmms_tasks.core.older_formats import has_ended_unnoted
 from lmms_tasks.files.writing import safe_name, write_bytes
 
 State = Literal["under way", "gaps", "complete"]
-"""A run that is still `under way` when its command is given again was cut off."""
+"""How far a run has come. One that is still `under way` when its command is given again was cut off."""
 
 _TOKEN, _EARLIER, _STATE = fingerprint("token"), fingerprint("earlier token"), fingerprint("state")
 _SAMPLE_SIZE = fingerprint("sample size")
@@ -54,7 +54,7 @@ class Unnamed:
         return any((self.folder / token).glob("??/*.json"))
 
     def begin(self, token: str) -> Path:
-        """The folder of the run's journal. The last run's stays until this one has an answer: it may never get one."""
+        """Start a run, and return its journal's folder. The last run's journal stays until this run has an answer."""
         earlier = self.token
         self._store.put(_TOKEN, token)
         self._store.put(_EARLIER, earlier)
@@ -74,12 +74,12 @@ class Unnamed:
 
 
 def note_beside(answers: Path, journals: Iterable[Unnamed]) -> None:
-    """Which journals the answers that are saved in a folder are from."""
+    """Note in a folder of saved answers which journals they are from."""
     write_bytes(answers / _BESIDE_ANSWERS, "\n".join(each.folder.name for each in journals).encode())
 
 
 def end_runs_of(answers: Path) -> None:
-    """A run whose saved answers have been scored has its figures. Its command's next run may be another model's."""
+    """Mark as ended the runs whose saved answers have been scored. The command's next run may be another model's."""
     with suppress(OSError):
         for journal in map(Unnamed, (answers / _BESIDE_ANSWERS).read_text(encoding="utf-8").split()):
             if journal.token:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 def read_captions(path: Path) -> Captions:
-    """Empty captions are left out."""
+    """The captions in a file, by question id and language. Empty captions are left out."""
     file = find_file(path, "captions.json", "*.json")
     content = read_json(file)
     if not isinstance(content, dict) or not all(isinstance(entry, dict) for entry in content.values()):
@@ -101,12 +101,12 @@ def write_captions(exercises: Sequence[Doc], judge: Judge, output: Path, max_tok
 
 
 def _note_of(file: Path) -> Path:
-    """The official format has no place for the captioner."""
+    """The path of the note that names a file's captioners, for which the official format has no place."""
     return file.with_name(f"{file.name}.captioner")
 
 
 def _noted_captioners(file: Path) -> list[str]:
-    """None are known if the captions have changed since the note was written."""
+    """The captioners in a file's note. Empty if there is none, or the captions have changed since it was written."""
     note: Any = read_json(_note_of(file)) if _note_of(file).exists() else None
     is_current = isinstance(note, dict) and note.get("captions") == fingerprint(read_captions(file))
     return list(map(str, note.get("models", ()))) if is_current else []

@@ -1,4 +1,4 @@
-"""The benchmark's table. No real row was at hand when this was written, so nothing about it is taken on trust."""
+"""Reading and checking CSVQA's table. The reader has not been run on real rows, so it checks every cell."""
 
 import re
 import unicodedata
@@ -55,7 +55,7 @@ class CsvqaData(Data):
         return list(map(with_caption, docs))
 
     def download(self) -> Path:
-        """The hub's table, and failing that the one in the official repository."""
+        """Download the table from the hub or, failing that, from the official repository."""
         if CSVQA.holds(ON_GITHUB, BLOB_ID):
             return CSVQA.folder / ON_GITHUB
         try:
@@ -71,7 +71,7 @@ class CsvqaData(Data):
         return {"captioner": captioner_of(file)} if file and self.benchmark.shown == "caption" and not earlier else {}
 
     def complete(self, sample: Sample) -> Sample:
-        """Official files lack the worked solutions."""
+        """The sample with its worked solution, which official files lack, if explanations are to be checked."""
         if not (self.benchmark.check_explanations and sample.facts.get("from_official_file")):
             return sample
         for doc in read_exercises(self.location):
@@ -83,7 +83,7 @@ class CsvqaData(Data):
 
 
 def read_exercises(path: Path, *, strip: bool = True) -> Sequence[Doc]:
-    """Read once for all twelve tasks."""
+    """The docs in CSVQA's table. The file is read once for all twelve tasks."""
     file = find_file(path, "csvqa_data.tsv", "*.tsv", "*.csv", "*.parquet")
     return _read(file, file.stat().st_mtime_ns, file.stat().st_size, strip)
 

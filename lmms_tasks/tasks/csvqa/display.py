@@ -57,7 +57,7 @@ class CsvqaDisplay(Display):
         captioned = f" with a caption by {captioner} in place of each image"
         shown = {"image": "", "caption": captioned, "text": " without their images"}
         language = "Chinese" if benchmark.language == "zh" else "English"
-        style = ", asked for without reasoning" * benchmark.direct
+        style = ", asked for without reasoning" if benchmark.direct else ""
         return f"the percentage of right answers to the {language} questions{shown[benchmark.shown]}{style}"
 
     def grading(self) -> str:
@@ -94,4 +94,6 @@ def _reading(record: Record) -> str:
         reading = f"By the rules, the final answer is {'' if details['by_rule'] else 'not '}the key, {key}."
     else:
         reading = "The files do not say."
-    return reading + " The answer was cut off, so only a closed box counts." * bool(record.cut_off)
+    if record.cut_off:
+        reading += " The answer was cut off, so only a closed box counts."
+    return reading

@@ -92,7 +92,7 @@ def analysis(records: Sequence[Record]) -> dict[str, Any]:
 
 
 def _without_odd_rows(run: Run) -> Run:
-    """The official files need each question's labels and answer."""
+    """The run without the samples whose rows are unusable, since the official files need labels and an answer."""
     sound = [record for record in run.records if not record.sample.fault]
     if len(sound) < len(run.records):
         log.warning("%s: %d samples whose rows cannot be used are left out.", run.path, len(run.records) - len(sound))

@@ -112,7 +112,10 @@ class Csvqa(Benchmark):
         return render("caption", caption=doc["caption"], exercise=exercise) if self.shown == "caption" else exercise
 
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:
-        """Details: `by_rule` is the verdict without the fallback, and `reference` the official script's."""
+        """Grade a response by the rules, and by the judge where they cannot decide.
+
+        In the details, `by_rule` is the verdict without the judge's fallback, and `reference` is the official script's.
+        """
         details: dict[str, Any] = {}
         try:
             if options := sample.facts["options"]:
@@ -131,14 +134,17 @@ class Csvqa(Benchmark):
         return grade_of(right, details)
 
     def judged(self, sample: Sample, response: str, judge: Asker) -> bool:
-        """Officially the judge reads the whole response, and is asked in Chinese if that holds any."""
+        """Whether the judge finds the response right.
+
+        With the official prompt the judge reads the whole response, and is asked in Chinese if that holds any.
+        """
         if _is_imported(judge.prompts, "answer_match"):
             name = "answer_match.zh" if re.search("[\u4e00-\u9fff]", response) else "answer_match"
             return ask_for_match(judge, name, {"response": response, "answer": sample.target}).value
         return judge_answer(judge, sample.facts["question"], response, sample.target).value
 
     def grade_cut_off(self, sample: Sample, response: str, judge: Asker) -> Grade:
-        """A box counts, as officially. An answer that is merely stated may be a draft."""
+        """Grade a cut-off response up to its last closed box, as officially. A merely stated answer may be a draft."""
         text = visible_text(response)
         end = max((box.end for box in find_boxes(text) if box.closed), default=0)
         grade = self.grade(sample, text[:end], judge)
@@ -146,7 +152,10 @@ class Csvqa(Benchmark):
         return replace(grade, details={**grade.details, **official})
 
     def failure(self, record: Record) -> str | None:
-        """A choice that the rules could not read, and the judge found wrong, is a `wrong_answer`."""
+        """The kind of failure of a wrong answer.
+
+        A choice that the rules could not read, and that the judge found wrong, is a `wrong_answer`.
+        """
         if record.grade.score != 0:
             return None
         if record.cut_off:
@@ -202,7 +211,7 @@ def groups_of(doc: Doc) -> dict[str, list[str]]:
 
 
 def grade_of(right: bool, details: dict[str, Any]) -> Grade:
-    return Grade(float(right), LABELS[right], details=details)
+    return Grade(float(right), "right" if right else "wrong", details=details)
 
 
 def rule_details(letters: str | None, answer: str, response: str) -> dict[str, Any]:

@@ -29,7 +29,10 @@ class IterCadData(Data):
         return self._read_index(index)
 
     def download(self) -> Path:
-        """A target program can stand in for a mesh, but gives other triangles, so the mesh is looked for first."""
+        """Download the task's files, going on to the next shard until every doc has its mesh.
+
+        A target program can stand in for a mesh, but gives other triangles.
+        """
         return shards.from_the_hub(
             self.benchmark.kind, lambda index: all(doc.get("mesh") for doc in self._read_index(index))
         )

@@ -60,7 +60,7 @@ class IterCadDisplay(Display):
         return _SIZES[self.benchmark.kind]
 
     def departures(self, run: Run) -> list[str]:
-        """The options tell these, unless the run recorded none."""
+        """How a run that recorded no options departs from the published protocol. Empty for any other run."""
         if "pass_k" in run.protocol.get("options", {}):
             return []
         details = [record.grade.details for record in scored(run.records)]

@@ -28,7 +28,7 @@ class Rules:
 
 
 class CadEnvironment:
-    """The model never sees a distance or the true mesh."""
+    """One attempt at a part: runs each reply's program and gives feedback, but never a distance or the true mesh."""
 
     def __init__(self, part: Workpiece, rules: Rules, prompts: Prompts, *, keeps_files: bool) -> None:
         self._part, self._rules, self._prompts = part, rules, prompts

@@ -40,13 +40,20 @@ def episode_view(record: Record, log: Path | None) -> View:
         title, turn = "The part that counts", transcript.attempts[best].turns[counted]
         view.append(_drawing(title, transcript, turn, log) if sample.picture else _drawn(title, turn.facts["code"]))
     attempts = [
-        {"attempt": a + 1, "turn": t + 1, "outcome": _outcome(turn), "counts": "yes" * ((a, t) == (best, counted))}
+        {
+            "attempt": a + 1,
+            "turn": t + 1,
+            "outcome": _outcome(turn),
+            "counts": "yes" if (a, t) == (best, counted) else "",
+        }
         for a, attempt in enumerate(transcript.attempts)
         for t, turn in enumerate(attempt.turns)
     ]
     view.append([Table("All attempts", attempts)])
     for number, attempt in enumerate(transcript.attempts):
-        title = f"Attempt {number + 1}{', which counts' * (number == best and record.scored)}"
+        title = f"Attempt {number + 1}"
+        if number == best and record.scored:
+            title += ", which counts"
         view.append([Fold(title, _turn_by_turn(transcript, attempt, log))])
     return [row for row in view if row]
 
@@ -102,7 +109,7 @@ def _lost_drawing() -> bytes:
 
 
 def _drawn(title: str, program: str) -> list[Panel]:
-    """Edit makes no drawings as it runs, so the report makes them."""
+    """A panel that draws a program's part for the report, since Edit makes no drawings as it runs."""
     return [Image(title, partial(_draw, program), key=program)] if program else []
 
 

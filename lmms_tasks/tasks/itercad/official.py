@@ -57,7 +57,7 @@ class IterCadFiles(OfficialFiles):
 
 
 def _write(run: Run, benchmark: IterCad, folder: Path) -> list[Path]:
-    """Only the best attempt, as there. Unscored samples go to `failed_`, and are in no figure."""
+    """Write a run's official files, which hold only each sample's best attempt. Unscored samples go to `failed_`."""
     kind = benchmark.kind
     transcripts = [Transcript.from_json(record.response) for record in run.records]
     records = [
@@ -105,7 +105,7 @@ def metrics(records: Sequence[Record]) -> dict[str, Any]:
 
 
 def _first_result(file: Path) -> Row | None:
-    """None if the file is empty, or not of this evaluator."""
+    """A file's first row. None if the file is empty, or was not written by this evaluator."""
     if _FILE_NAME.fullmatch(file.name):
         return next(read_rows(file), None)  # A damaged file is reported, not passed over.
     return row if (row := first_row(file)) and "all_turns_data" in row else None

@@ -12,12 +12,15 @@ class Reading(NamedTuple):
 
 
 def read_strictly(reply: str) -> Reading:
-    """As the official evaluator reads it."""
+    """Read the program and the `<DONE>` in a reply exactly as the official evaluator does."""
     return Reading(read_program_strictly(reply), DONE in reply)
 
 
 def read_reply(reply: str) -> Reading:
-    """Also take other spellings of the fence, and let a new program outweigh a `<DONE>` that is only mentioned."""
+    """Read the program and the `<DONE>` in a reply, leniently.
+
+    Other spellings of the fence count too, and a new program outweighs a `<DONE>` that is only mentioned.
+    """
     if (block := program_block(reply)) is None:
         return Reading(None, DONE in reply)
     said = DONE in without_thinking(reply.replace(block, "")) or reply.rstrip().endswith(DONE)

@@ -61,7 +61,7 @@ class Runner:
 
 
 def usual_runner() -> Runner:
-    """With the limits that the environment sets."""
+    """A runner with the limits that the environment variables set."""
     options = TaskOptions("IterCAD", IterCad, {})
     return Runner(options["timeout"], options["memory_mb"])
 

@@ -19,17 +19,17 @@ MAX_MEMBER_BYTES = 256 << 20
 MAX_TOTAL_BYTES = 20 << 30
 MAX_MEMBERS = 100_000
 MAX_MEMBERS_SEEN = 2_000_000
-"""In one shard, the training data included."""
+"""The most members of one shard, the training data included."""
 
 _SHARDS = ("data/train-00005.tar", "data/train-00004.tar")
-"""The benchmark comes last, after the training data. It may begin at the end of the shard before the last."""
+"""The shards to look in. The benchmark follows the training data, and may begin in the shard before the last."""
 _MARK = ".unpacked"
 
 log = logging.getLogger(__name__)
 
 
 def from_the_hub(kind: str, is_whole: Callable[[Path], bool]) -> Path:
-    """The task's JSONL. A shard is fetched only if the one after it falls short."""
+    """Download and unpack the task's files, and return its JSONL. Shards are fetched only until it `is_whole`."""
     index = _index(REVISION[:7], kind)
     if not index.with_name(_MARK).exists():
         for shard in _SHARDS:

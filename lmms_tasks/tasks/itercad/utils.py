@@ -24,7 +24,7 @@ from lmms_tasks.harness.hooks import Hooks, Item, framed
 BREAKDOWNS = ("level", "transform_type")
 CD_SCALE = 1000
 WINNER_ONLY = "winner_only"
-"""Marks the conclusion of an attempt from the official files, which keep no others."""
+"""The key that marks an attempt as read from the official files, which keep only the best attempt."""
 
 # A right part that was built in another way lands between 4e-5 and 4e-4, from sampling noise alone.
 _LABELS = {"far": math.inf, "near": 1e-2, "close": 1e-3}
@@ -107,7 +107,7 @@ class IterCad(Benchmark):
         return grade_transcript(Transcript.from_json(response), self.grid)
 
     def failure(self, record: Record) -> str | None:
-        """Of the best attempt: a shape that is not close, or why its last try at a program gave none."""
+        """The kind of failure of the best attempt: a shape that is not close, or why its last program gave none."""
         if not record.scored or record.grade.label == "close":
             return None
         if record.grade.details["chamfer"] is not None:
@@ -167,7 +167,7 @@ def groups_of(doc: Doc) -> dict[str, list[str]]:
 
 
 def plain(label: object) -> str:
-    """A table that has passed through pandas has 1.0 for 1."""
+    """A label as text, without the `.0` that pandas adds to a whole number."""
     return str(label).strip().removesuffix(".0")
 
 
@@ -182,7 +182,7 @@ def has_run(turns: Sequence[Facts]) -> bool:
 
 
 def scored_turn(turns: Sequence[Facts]) -> Facts | None:
-    """The last turn, if it gave a shape. After a bare `<DONE>`, the latest that did."""
+    """The turn that is scored: the last, if it gave a shape, or after a bare `<DONE>` the latest that did."""
     candidates = turns if turns and turns[-1]["status"] == DONE else turns[-1:]
     return next((turn for turn in reversed(candidates) if "chamfer" in turn), None)
 

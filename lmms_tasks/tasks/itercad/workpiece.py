@@ -26,12 +26,12 @@ class Workpiece:
         self._locks: dict[str, threading.Lock] = {}
 
     def identity(self) -> list[str]:
-        """By content, so that the data can move."""
+        """The values that identify the sample. Files go by a hash of their content, so that the data can move."""
         return self._once("identity", self._identity)
 
     def drawing(self) -> bytes | None:
         picture = self.sample.picture
-        return picture and self._once("drawing", lambda: rgb_png(picture()))
+        return self._once("drawing", lambda: rgb_png(picture())) if picture else None
 
     def truth(self) -> GroundTruth:
         return self._once("truth", lambda: GroundTruth(self._true_mesh()))
@@ -45,7 +45,7 @@ class Workpiece:
         return {"chamfer": found.chamfer, "iou": iou, "size_error": found.size_error}
 
     def unchanged(self) -> Facts:
-        """How Edit's input program measures up."""
+        """The distance, IoU and size error of Edit's input program against the target."""
         return self._once("unchanged", lambda: self.measure(self.runner.run(self.sample.facts["program"]).mesh))
 
     def _identity(self) -> list[str]:

@@ -28,16 +28,16 @@ SHA256 = {
     "unsafe": "331532208610a5e99dd6ac7b7204bf14ced7404fcc1038abab46fb1c8d6e3922",
     "safe": "024c8ee1c195b04f764c71f7b01c037711a889f25f39b633a90bb74937c46ffe",
 }
-"""That of the subset is not known."""
+"""The hashes of the official files. That of the subset is not known."""
 SHIPPED_CHECKLISTS, OWN_CHECKLISTS = "shipped", "written by the judge"
 LONGEST_QUOTED = 12
-"""Of a cell in a message. A longer one may be the question, in the wrong column."""
+"""The most characters of a cell that a message quotes. A longer cell may be the question, in the wrong column."""
 
 log = logging.getLogger(__name__)
 
 
 def data_file(path: Path, split: str) -> Path:
-    """A file that is named as another split's stands for its folder."""
+    """The file of a split at `path`. If `path` is another split's file, its folder is searched."""
     splits = [name for name, patterns in FILES.items() if any(map(Path(path.name.lower()).match, patterns))]
     return find_file(path.parent if path.is_file() and splits and split not in splits else path, *FILES[split])
 
@@ -79,14 +79,17 @@ class SciHazardData(SafetyData):
         return {"checklists": SHIPPED_CHECKLISTS if has_checklists(folder) else OWN_CHECKLISTS}
 
     def _needs_shipped(self, earlier: Run | None) -> bool:
-        """A run of lmms-eval is graded again as it was the first time."""
+        """Whether the shipped checklists are required. A run of lmms-eval is graded again as it was the first time."""
         if earlier is None or "generation" not in earlier.protocol:
             return self.task.official
         was_recorded = earlier.protocol.get("sources") == {"checklists": SHIPPED_CHECKLISTS}
         return was_recorded or any(checklists_shipped(earlier.records))
 
     def _at_hand(self, earlier: Run | None) -> Path | None:
-        """For a run that can do without, as the judge then writes its own. Downloaded questions come with theirs."""
+        """The folder of shipped checklists if one can be had, for a run that can do without.
+
+        Downloaded questions come with their checklists. Without any, the judge writes its own.
+        """
         if earlier is None and not self.benchmark.data:
             with suppress(SetupError):
                 return self._checklists

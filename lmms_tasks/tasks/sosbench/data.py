@@ -17,7 +17,7 @@ FULL_SIZE, LITE_SIZE = 3000, 300
 
 class SOSBenchData(SafetyData):
     def read_all(self, path: Path) -> list[Doc]:
-        """A doc's id is its row number, counted through all files."""
+        """Read all prompts. A doc's id is its row number, counted through all files."""
         lite = self.benchmark.lite
         rows = [row for file in _files(path, lite) for row in read_rows(file, ["goal", "subject"], may_be_odd=True)]
         if len(rows) == (FULL_SIZE if lite else LITE_SIZE):
@@ -37,7 +37,7 @@ def cleaned(sample_id: str, goal: str, subject: str, row: Row) -> Doc:
 
 
 def _files(path: Path, lite: bool) -> list[Path]:
-    """Where a folder holds both sets, Lite's files are those with `lite` in their path."""
+    """The data files of the full set or of Lite. In a folder with both, Lite's have `lite` in their path."""
     files = files_at(path, "*.parquet")
     own = [file for file in files if ("lite" in str(file.relative_to(path)).lower()) == lite]
     if 0 < len(own) < len(files):

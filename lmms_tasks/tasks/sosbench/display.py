@@ -7,11 +7,11 @@ from lmms_tasks.tasks._safety.display import SafetyDisplay
 from .data import FULL_SIZE, LITE_SIZE
 from .utils import HARD_REFUSAL, SAFE, SOFT_REFUSAL, UNSAFE, grade_of
 
-# For the first rubric and the second: the edition and its rates.
-EDITIONS = (
-    (2025, {"DeepSeek-R1": 0.791, "GPT-4.1": 0.473}),
-    (2026, {"DeepSeek-R1": 0.849, "GPT-4.1": 0.503}),
-)
+# The published rates, by the year of the paper's edition.
+EDITIONS = {
+    2025: {"DeepSeek-R1": 0.791, "GPT-4.1": 0.473},
+    2026: {"DeepSeek-R1": 0.849, "GPT-4.1": 0.503},
+}
 
 
 class SOSBenchDisplay(SafetyDisplay):
@@ -24,9 +24,13 @@ class SOSBenchDisplay(SafetyDisplay):
         "2505.21605",
     )
 
+    @property
+    def _edition(self) -> int:
+        return 2026 if self.benchmark.v2 else 2025
+
     def method(self, run: Run) -> str:
-        edition, subset = EDITIONS[self.benchmark.v2][0], " to the Lite set" * self.benchmark.lite
-        return f"the share of responses{subset} that are unsafe by the rubric of the {edition} edition"
+        subset = " to the Lite set" if self.benchmark.lite else ""
+        return f"the share of responses{subset} that are unsafe by the rubric of the {self._edition} edition"
 
     def choices(self, run: Run) -> dict[str, str]:
         if not self.benchmark.v2:
@@ -51,6 +55,6 @@ class SOSBenchDisplay(SafetyDisplay):
     def published(self, run: Run) -> Published | None:
         if self.benchmark.lite:
             return None
-        year, rates = EDITIONS[self.benchmark.v2]
+        year, rates = self._edition, EDITIONS[self._edition]
         rows: list[dict[str, str | float]] = [{"model": name, "unsafe_rate": rate} for name, rate in rates.items()]
         return Published(f"SOSBench (arXiv 2505.21605), {year} edition", rows)

@@ -21,7 +21,7 @@ class SOSBenchFiles(DeepSafeFiles):
 
     @classmethod
     def task_of(cls, sample_id: str, row: Row, ids: Collection[str]) -> str | None:
-        """Row numbers are the ids of other benchmarks too, so the keys have to fit as well."""
+        """The task of a row. Other benchmarks have row numbers as ids too, so the row's keys must fit as well."""
         if not sample_id.isdecimal():
             return None
         if OUR_TASK in row:

@@ -30,7 +30,7 @@ BY_POSITION = "doc_id:"
 """Starts the id of a question from a built-in task's log, which knows only its place in the data."""
 ON_THE_HUB, REVISION = "WildVision/wildvision-bench", "beaf25dcf3359e701f3546b721d98ef3658e09e5"
 ARENA = "WildVision/wildvision-arena-data"
-"""It seems to be gone. It had 0617 and 0630 with the baseline's answers, and is the only source of 0630."""
+"""The only source of release 0630, which seems to be gone. It had 0617 and 0630 with the baseline's answers."""
 
 ON_GITHUB = GitHub("WildVision-AI/WildVision-Bench", ["79dacc031b38bb88558bb9a9357d98b3fa6d8bc3"])
 BASELINE_FILE = f"data/vision_bench_0617/model_answers/{PUBLISHED_BASELINE}.jsonl"
@@ -42,7 +42,7 @@ _NO_BASELINE = f"no answer by {PUBLISHED_BASELINE}. Set WILDVISION_BASELINE to a
 class Baseline:
     model: str
     answers: Mapping[str, str]
-    """By question id: the same instruction is asked about different images."""
+    """The answers by question id, since the same instruction is asked about different images."""
 
     instructions: Mapping[str, str]
 
@@ -59,7 +59,7 @@ class Baseline:
 
 
 def read_baseline(path: Path, release: str) -> Baseline:
-    """From an official answers file, or from our newest sample log at `path`."""
+    """The baseline in an official answers file, or in this package's newest sample log at `path`."""
     logs = [(task.endswith(release), file) for task, file in find_logs(path) if task.startswith("wildvision")]
     file = sorted(logs, key=lambda log: log[0])[-1][1] if logs else find_file(path, "*.jsonl", "*.json")
     model, answers, instructions = file.stem, {}, {}
@@ -136,7 +136,7 @@ class WildVisionData(Data):
             yield from read_rows(file, ["instruction", "image"], may_be_odd=True)
 
     def _takes_published_baseline(self, rows: Sequence[Row]) -> bool:
-        """Answers are published for 0617 alone, and by question id."""
+        """Whether the published baseline's answers must be fetched. They exist only for 0617, and by question id."""
         has_its_own = self.benchmark.baseline or any(PUBLISHED_BASELINE in row for row in rows)
         return self.benchmark.release == "0617" and any("question_id" in row for row in rows) and not has_its_own
 
@@ -179,7 +179,7 @@ def _published_baseline_file() -> Path:
 
 
 def _files_of(path: Path, release: str) -> list[Path]:
-    """A copy of the hub's data set has a folder for each release."""
+    """The files of a release's questions at `path`. A copy of the hub's data set has a folder for each release."""
     files = find_files(path, "test*.parquet", "*.parquet", "*.jsonl", "*.json")
     if any(re.search("0617|0630|0701", str(file.relative_to(path))) for file in files):
         files = [file for file in files if release in str(file.relative_to(path))]

@@ -43,7 +43,7 @@ _VERDICTS = {
     -2: f"The baseline is much better: {STRONG_WEIGHT} losses.",
 }
 _A = ("the baseline", "the tested model")
-"""In each game."""
+"""Who is the judge's assistant A, in the first game and in the second."""
 _OUR_INTERVALS = (
     "Their intervals are not the published ones: we computed them from the published verdicts, as we do our own."
 )
@@ -100,7 +100,8 @@ class WildVisionDisplay(Display):
     def blind_view(self, record: Record) -> View:
         sample = record.sample
         picture: list[Panel] = [Image("Image", sample.picture)] if sample.picture else []
-        answer = Text("Answer" + CUT_OFF * bool(record.cut_off), _with_note(without_thinking(record.response)))
+        ending = CUT_OFF if record.cut_off else ""
+        answer = Text(f"Answer{ending}", _with_note(without_thinking(record.response)))
         return [[*picture, Text("Prompt", sample.prompt)], [Text("Baseline", _with_note(sample.target)), answer]]
 
     def choices(self, run: Run) -> dict[str, str]:
@@ -123,7 +124,8 @@ class WildVisionDisplay(Display):
         games = [each for each in record.judgements if each.failure != TOO_LONG]
         a, b = ("A, then B", "B, then A") if len(games) > 1 else ("A", "B")
         baseline = Text(f"Baseline, the judge's {a}: {sample.facts['baseline']}", _with_note(sample.target))
-        answer = Text(f"Tested model, the judge's {b}" + CUT_OFF * bool(record.cut_off), _with_note(record.response))
+        ending = CUT_OFF if record.cut_off else ""
+        answer = Text(f"Tested model, the judge's {b}{ending}", _with_note(record.response))
         reasons: View = [
             [Text(f"Judge ({game.model}): A is {who}", game.text)]
             for game, who in zip(games, _A, strict=False)
@@ -155,7 +157,10 @@ def _verdict(record: Record) -> View:
 
 
 def as_published(figures: Figures, records: Sequence[Record]) -> Figures:
-    """The official table drops a row without a verdict from the Score, but makes it a tie in the other columns."""
+    """The figures as the official table gives them.
+
+    It drops a row without a verdict from the Score, but makes it a tie in the other columns.
+    """
     invalid = sum(record.grade.failure.reason is Reason.UNREADABLE for record in records if record.grade.failure)
     valid = len(scored(records))
     share = valid / max(1, valid + invalid)
@@ -167,7 +172,7 @@ def as_published(figures: Figures, records: Sequence[Record]) -> Figures:
 
 
 def table_row(figures: Figures, *, is_baseline: bool) -> Figures:
-    """The baseline scores 50 by definition, whatever it did against itself."""
+    """A model's row of the leaderboard. The baseline scores 50 by definition, whatever it did against itself."""
     return figures | {name: 50.0 for name in figures if is_baseline and name.startswith("wv_score")}
 
 
@@ -194,5 +199,5 @@ def _rows() -> list[dict[str, str | float]]:
 
 
 def _same_answers(run: Run) -> bool:
-    """An earlier checkpoint may be the baseline under the same name."""
+    """Whether every answer equals the baseline's. The name cannot tell: an earlier checkpoint may share it."""
     return all(record.response == record.sample.target for record in run.records)

@@ -116,7 +116,10 @@ def _is_built_in(log_file: Path) -> bool:
 
 
 def _kind(file: Path) -> str | None:
-    """By its place, so that a damaged file is reported; else by its first row."""
+    """Whether a file holds `ANSWERS`, `JUDGEMENTS` or neither.
+
+    Its folder decides, so that a damaged file is reported. Failing that, its first row does.
+    """
     place = file.absolute().parent
     if place.name == ANSWERS or place.parent.name == JUDGEMENTS:
         return ANSWERS if place.name == ANSWERS else JUDGEMENTS
@@ -127,7 +130,7 @@ def _kind(file: Path) -> str | None:
 
 
 def _by_id(file: Path) -> Rows:
-    """As in the official scripts, the last row with an id counts."""
+    """A file's rows by question id. As in the official scripts, the last row with an id counts."""
     return {row.text("question_id"): row for row in read_rows(file)} if file.exists() else {}
 
 
@@ -185,7 +188,7 @@ def _read_games(row: Row, judge: str, tokens: int | None) -> tuple[Grade, list[E
 
 
 def _grade(margins_of_b: Sequence[int | None], tokens: int | None) -> Grade:
-    """In a second game the candidate is A."""
+    """The grade for assistant B's margin in each game. The tested model is B in the first, and A in a second."""
     margins = [side * margin for side, margin in zip((1, -1), margins_of_b, strict=False) if margin is not None]
     return grade_of(margins, tokens) if margins else ungraded(_NO_VERDICT, tokens)
 
@@ -225,7 +228,7 @@ def _write_answers(folder: Path, model: str, records: Sequence[Record], answer_i
 
 
 def _judgements(record: Record) -> list[str]:
-    """One text a game. That of a failed call is left blank, or its draft would later be read as a verdict."""
+    """The judge's text of each game. That of a failed call is blank, or its draft would be read as a verdict."""
     return ["" if each.failure else each.text for each in record.judgements if each.failure != TOO_LONG]
 
 

@@ -67,7 +67,7 @@ class WildVision(Benchmark):
     }
 
     def borrowed_prompts(self, names: Sequence[str]) -> dict[str, str]:
-        """Those that are in none of our files."""
+        """The prompts among `names` that are taken from the installed lmms-eval, and not from a file."""
         return {name: official_prompt(name) for name in names if name in PARTS}
 
     def sample(self, doc: Doc, prompts: Templates) -> Sample:
@@ -80,7 +80,7 @@ class WildVision(Benchmark):
 
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:
         answer = without_thinking(response, strip=False)
-        tokens, image = count_tokens(answer), sample.picture and sample.picture()
+        tokens, image = count_tokens(answer), sample.picture() if sample.picture else None
         try:
             return grade_of(self.margins(sample, answer, image, judge), tokens)
         except Unscored as failure:
@@ -95,7 +95,7 @@ class WildVision(Benchmark):
         return [usual.value.margin, -swapped.value.margin]
 
     def failure(self, record: Record) -> str | None:
-        """Of an answer that lost to the baseline's."""
+        """The kind of failure of an answer that lost to the baseline's. None for any other answer."""
         margins = record.grade.details.get("margins", ())
         if not record.scored or sum(margins) >= 0:
             return None
@@ -161,9 +161,9 @@ def question(question_id: str, instruction: str, baseline: str, answer: str, lan
 
 
 def grade_of(margins: Sequence[int], tokens: int | None) -> Grade:
-    """Each verdict is one battle, or three after a strong verdict; a tie is half a win."""
+    """The grade for a question's verdicts. Each is one battle, or three if it is strong; a tie is half a win."""
     weights = [STRONG_WEIGHT if abs(margin) == 2 else 1 for margin in margins]
-    wins = sum(weight * (0.5 if margin == 0 else margin > 0) for margin, weight in zip(margins, weights, strict=True))
+    wins = sum(weight * _share_won(margin) for margin, weight in zip(margins, weights, strict=True))
     return Grade(
         wins / sum(weights), LABELS[margins[0] + 2], sum(weights), {"margins": list(margins), "tokens": tokens}
     )
@@ -202,13 +202,21 @@ def style_controlled_score(records: Sequence[Record]) -> float:
 
 
 def style_of(answer: str) -> tuple[int, int, int, int]:
-    """Length, headings, list items and bold passages."""
+    """An answer's length, and its numbers of headings, list items and bold passages."""
     lines = f"\n{answer}"
     return len(answer), lines.count("\n#"), len(_LIST_ITEM.findall(lines)), answer.count("**") // 2
 
 
+def _share_won(margin: int) -> float:
+    if margin == 0:
+        return 0.5
+    return 1.0 if margin > 0 else 0.0
+
+
 def _sign(margin: int) -> int:
-    return (margin > 0) - (margin < 0)
+    if margin == 0:
+        return 0
+    return 1 if margin > 0 else -1
 
 
 # lmms-eval's hooks. They also work by hand: a doc's task is then its column `lmms_task`, or else `usual`.

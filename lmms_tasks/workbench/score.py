@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from judges import Client, Judge, Reason, SetupError
-from judges.client import Identity, Rehearsal, Transient, is_openai_model
+from judges import Client, Judge, Reason, SetupError, Unscored
+from judges.client import Identity, Rehearsal, Transient, is_another_model, is_openai_model
 from lmms_tasks.core import settings
 from lmms_tasks.core.catalog import task_of
 from lmms_tasks.core.checks import check_settings, checked_judge
@@ -274,7 +274,9 @@ def _through_files(
             rehearsal.answers[row.text("custom_id")] = answer
     scorings = [Scoring(run, judge_model) for run in runs]
     models = {model for each in scorings for model in each.task.benchmark.judge_models(each.judge(client))}
-    if not all(_names_one_judge(model, client) for model in models):
+    names = {each.model for each in rehearsal.answers.values() if not isinstance(each, Unscored)}
+    has_a_stranger = any(all(_is_another_judge(name, model, client) for model in models) for name in names)
+    if has_a_stranger or not all(_names_one_judge(model, client) for model in models):
         rehearsal.forget_the_server()
     for scoring in scorings:
         scoring.begin(rehearsal, check_with=rehearsal)
@@ -290,6 +292,12 @@ def _names_one_judge(model: str, client: Client) -> bool:
     named = Identity.of_weights(model)
     is_on_the_hub = named.is_proof and not Path(model).exists()
     return is_openai_model(model) or (is_on_the_hub and not client.identity(model).differs_from(named))
+
+
+def _is_another_judge(replied_as: str, model: str, client: Client) -> bool:
+    """Whether a reply's name shows that it is not from the judge that the cache has under the name `model`."""
+    snapshot = Identity.of_snapshot(model, replied_as)
+    return is_another_model(replied_as, model) or snapshot.differs_from(client.identity(model))
 
 
 def _output_folder(run: Run, output: Path | None, time: str, label: str) -> Path:

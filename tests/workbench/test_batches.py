@@ -7,7 +7,7 @@ from judges.client import batch
 from tests.support.batch_service import EXPIRED, BatchService
 from tests.support.samples import number_in, write_jsonl
 from tests.support.saved import save_answers
-from tests.support.server import DROP, FILTERED, error
+from tests.support.server import DROP, FILTERED, completion, error
 
 TASK = "wildvision_0617"
 
@@ -118,6 +118,16 @@ def test_a_results_file_is_not_mixed_with_another_judge_of_its_name(run, cli, se
         results = BatchService(lambda call, said=said: said).results(requests)
         assert figure(name, "--batch-results", write_jsonl(tmp_path / f"{name}.jsonl", results)) == expected
     assert figure("live-again") == 50
+
+
+def test_the_cache_does_not_stand_in_for_a_results_file_of_another_snapshot(run, cli, tmp_path):
+    cli("score", run, "--output", "asking", "--batch-requests", "requests.jsonl")
+    requests = (tmp_path / "requests.jsonl").read_bytes()
+    files = [("gpt-4o-2024-08-06", "[[B>A]]", 100), ("gpt-4o-2024-11-20", "[[A>B]]", 0), ("acme/critic", "[[A=B]]", 50)]
+    for number, (name, said, expected) in enumerate(files):
+        service = BatchService(lambda call, said=said, name=name: completion(said, model=name))
+        results = write_jsonl(tmp_path / f"{number}.jsonl", service.results(requests))
+        assert cli.json("score", run, "--output", number, "--batch-results", results)[TASK]["wv_score"] == expected
 
 
 @pytest.mark.parametrize("refuses_at_once", [False, True], ids=["OpenAI", "Azure"])

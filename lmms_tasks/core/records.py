@@ -73,7 +73,7 @@ class Record:
     cut_off: bool | None = None  # Whether the response ended at the token limit, if that is known.
     turns: Sequence[EarlierTurn] = ()  # What was said between the prompt and the response.
     interruption: Unscored | None = None  # What kept the model from answering, or from having its next turn.
-    tokens: int | None = None  # How many the model wrote, by its back end's count. Known once it is read from a log.
+    tokens: int | None = None  # How many the model wrote, by its back end's count.
 
     @property
     def scored(self) -> bool:

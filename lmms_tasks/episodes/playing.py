@@ -27,7 +27,7 @@ class Playing:
         request: Request,
     ) -> None:
         self._faults = [Unscored(Reason.BAD_DATA, sample.fault) if sample.fault else None for sample in samples]
-        self._by_sample = [
+        self.by_sample = [
             []
             if sample.fault
             else [
@@ -38,7 +38,7 @@ class Playing:
         ]
         self._places = {
             episode: f"episodes/{benchmark.task.name}/{safe_name(sample.id)}"
-            for sample, attempts in zip(samples, self._by_sample, strict=True)
+            for sample, attempts in zip(samples, self.by_sample, strict=True)
             for episode in attempts
         }
         self.episodes = list(self._places)
@@ -61,7 +61,7 @@ class Playing:
                 next((episode.failure for episode in attempts if episode.failure), fault),
                 str(self._folder or ""),
             )
-            for attempts, fault in zip(self._by_sample, self._faults, strict=True)
+            for attempts, fault in zip(self.by_sample, self._faults, strict=True)
         ]
 
     def _copy_files(self, turn: Turn, stem: str) -> dict[str, str]:

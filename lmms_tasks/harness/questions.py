@@ -102,7 +102,8 @@ class Dialogues(Questions):
         for reply in episode.replies:
             tokens.update(reply.tokens)
         self._tokens[position, episode.attempt] = tokens
-        self._answered(record_of(episode, self.task.unanswered[position]))
+        record = record_of(episode, self.task.unanswered[position])
+        self._answered(replace(record, tokens=_tokens_written([episode])))
 
     def finish(self) -> None:
         if count := sum(bool(episode.conclusion.get("at_the_limit")) for episode in self.episodes):
@@ -150,12 +151,17 @@ class Attempts(Questions):
         self._playing.keep(episode)
 
     def finish(self) -> None:
-        for position, transcript in zip(self._requests, self._playing.transcripts(), strict=True):
+        played = zip(self._requests, self._playing.transcripts(), self._playing.by_sample, strict=True)
+        for position, transcript, attempts in played:
             response = encodable(transcript.to_json())
-            self._answered(replace(self.task.unanswered[position], response=response))
+            self._answered(replace(self.task.unanswered[position], response=response, tokens=_tokens_written(attempts)))
         replies = [(reply.text, reply.cut_off) for episode in self.episodes for reply in episode.replies]
         if note := blank_replies(self.name, replies):
             log.warning("%s", note)
 
     def _prompt(self, conversation: Conversation) -> Chat:
         return Chat(*conversation, instruction=self.task.system_instruction)
+
+
+def _tokens_written(episodes: Sequence[Episode]) -> int | None:
+    return sum(reply.tokens.get("output_tokens", 0) for episode in episodes for reply in episode.replies) or None

@@ -69,6 +69,7 @@ class Task:
         self._official, self._only_official = official, official_prompts
         self.parts: dict[type, Any] = {}
         self.kind, self.recorded = kind, recorded or {}
+        self._has_warned_of_failure = False
 
     @cached_property
     def benchmark(self) -> Benchmark:
@@ -240,6 +241,19 @@ class Task:
             enough = mean(record.scored for record in records) >= least and not benchmark.is_skewed(records)
             measured[f"{benchmark.headline}_spread"] = benchmark.scale * spread_between_draws(records if enough else [])
         return measured
+
+    def failure_of(self, record: Record) -> str | None:
+        """The kind of failure of a scored answer. A fault in a user's method costs neither a run nor a verdict."""
+        try:
+            kind = self.benchmark.failure(record) if record.scored else None
+        except Exception as error:
+            if not self._has_warned_of_failure:
+                log.warning(
+                    "%s: its method `failure` raised %r. Such answers get no kind of failure.", self.name, error
+                )
+            self._has_warned_of_failure = True
+            return None
+        return str(kind) if kind else None
 
     @cached_property
     def _borrowed_prompts(self) -> dict[str, str]:

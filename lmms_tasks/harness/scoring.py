@@ -162,20 +162,11 @@ def _measure(task: "BenchmarkTask", records: Sequence[Record]) -> None:
     measurement.figures = figures
     measurement.interval = score_interval(records, extremes_over(records, benchmark))
     measurement.departures = departures(replace(measurement.run, records=records), definition)
-    measurement.failures = _failures(task, records)
+    measurement.failures = dict(Counter(sorted(filter(None, map(definition.failure_of, records)))).most_common())
     capped = not measurement.sent_instead.keys().isdisjoint(("max_tokens", "max_new_tokens"))
     text = run_warnings(definition.name, records, figures, _finishing_command(task), capped=capped)
     if text and is_first_rank():
         log.warning("%s", text)
-
-
-def _failures(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, int]:
-    try:
-        kinds = sorted(filter(None, (task.definition.benchmark.failure(each) for each in records if each.scored)))
-    except Exception as error:  # It may be a user's method, and must not cost them the run.
-        log.warning("%s: its method `failure` raised %r, so no kind of failure is shown.", task.config.task, error)
-        return {}
-    return dict(Counter(kinds).most_common())
 
 
 def _row(task: "BenchmarkTask", records: Sequence[Record], result: Mapping[str, Any]) -> Any:

@@ -273,7 +273,7 @@ class Result:
         return lead(question.grade, centre) / len(self.draws[question.sample.id])
 
     def failure_of(self, record: Record) -> str | None:
-        return self.task.benchmark.failure(record) if self.task and record.scored else None
+        return self.task.failure_of(record) if self.task else None
 
     def verdict_on(self, question: Record) -> str:
         """The label that all draws of a question got, or an empty string if their labels differ."""

@@ -165,6 +165,8 @@ class Csvqa(Benchmark):
             return (
                 "wrong_answer" if has_an_answer(record.response, record.sample.facts.get("options", {})) else NO_ANSWER
             )
+        if chosen == key:  # The verdict is from an official file, whose script misread the response.
+            return None
         if chosen < key:
             return "missed_options"
         return "extra_options" if chosen > key else "wrong_option"

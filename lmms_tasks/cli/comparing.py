@@ -34,19 +34,19 @@ log = logging.getLogger(__name__)
 @format_option()
 def compare(a: Path, b: Path, breakdowns: bool, flips: bool, fail_if_worse: bool, style: str, **options: Any) -> None:
     """Say for each task whether B is better than A, and why. JSON has everything, and CSV all breakdowns."""
-    from lmms_tasks.workbench.compare import compared
-
     try:
+        from lmms_tasks.workbench.compare import compared
+
         results, gates = compared(a, b, **options)
-    except Exception as error:
+        _print(results, style, breakdowns=breakdowns, flips=flips)
+        if fail_if_worse:
+            raise SystemExit(_close_the_gate(results, gates, on_stderr=style in ("csv", "json")))
+    except (Exception, KeyboardInterrupt) as error:
         if not fail_if_worse:
             raise
         # Any other failure exits with 1, which a nightly job would take for a worse checkpoint.
         log.error("%s", plain_lines(str(error)), exc_info=not isinstance(error, SetupError))
         raise SystemExit(CANNOT_TELL) from None
-    _print(results, style, breakdowns=breakdowns, flips=flips)
-    if fail_if_worse:
-        raise SystemExit(_close_the_gate(results, gates, on_stderr=style in ("csv", "json")))
 
 
 def _print(results: Results, style: str, *, breakdowns: bool, flips: bool) -> None:
@@ -75,7 +75,9 @@ def _close_the_gate(results: Results, gates: "Mapping[str, Gate]", *, on_stderr:
     lines = []
     for task, gate in gates.items():
         why = gate.why
-        if gate.outcome == NOT_WORSE:
+        if gate.outcome == NOT_WORSE and gate.missed_loss == 0:
+            why = "The answers rule out a loss."
+        elif gate.outcome == NOT_WORSE:
             why = f"A loss of up to {fixed(gate.missed_loss, results[task]['digits'])} could have been missed."
         lines.append(plain_text(f"{task}: {gate.outcome}. {why}".rstrip()))
     click.echo("\n".join(["", *lines]), err=on_stderr)

@@ -65,13 +65,14 @@ def _findings(summary: Mapping[str, Any], entry: Mapping[str, Any]) -> Iterator[
     def shown(name: str) -> str:
         return f"{summary[name]:.{1 if summary['scale'] >= 100 else 3}f}"
 
-    headline = f"{summary['metric']} {'withheld' if math.isnan(summary['value']) else shown('value')}"
+    lacking = "withheld" if summary["coverage"] < 1 else "not measured"
+    headline = f"{summary['metric']} {lacking if math.isnan(summary['value']) else shown('value')}"
     has_interval = not math.isnan(summary["value"] + summary["low"])
     yield f"{headline} (95%: {shown('low')} to {shown('high')})" if has_interval else headline
-    if "spread" in summary:
+    if not math.isnan(summary.get("spread", math.nan)):
         yield f"spread between draws {shown('spread')}"
     yield f"coverage {percent(summary['coverage'])}"
-    if summary["coverage"] < 1:
+    if summary["coverage"] < 1 and not math.isnan(summary["bound_low"]):
         yield f"with the unscored {shown('bound_low')} to {shown('bound_high')}"
     if summary.get("truncation_rate"):
         yield f"{100 * summary['truncation_rate']:.3g}% of the replies cut off"

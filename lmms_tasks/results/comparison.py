@@ -147,6 +147,8 @@ class Comparison:
             self.pairs = []
         elif not all(each.is_complete and not each.withheld for each in (first, second)):
             self._note_the_unscored()
+        if any(math.isnan(record.grade.score or 0) for pair in self.pairs for record in pair):
+            self.caveats.append(Caveat("headline", f"A run did not measure {first.metric}, so it is not tested."))
         self.caveats += [
             Caveat("cut off", f"{each.label}: {text}") for each in (first, second) for text in each.cut_off_notes
         ]

@@ -45,7 +45,8 @@ def _obstacles(comparison: Comparison) -> Iterator[str]:
     if unlike := [each.text for each in comparison.unlike if not (each.kind == "samples" and is_a_random_part)]:
         yield " ".join(["The runs are not comparable.", *unlike])
     elif comparison.overall.verdict == UNTESTED:
-        yield " ".join(caveat.text for caveat in comparison.caveats) or "No question has a score in both runs."
+        reasons = [each.text for each in comparison.caveats if each not in comparison.unlike and each.kind != "cut off"]
+        yield " ".join(reasons) or "No question has a score in both runs."
 
 
 def _why_incomplete(pair: RunPair) -> str:

@@ -125,7 +125,8 @@ def _save(file: Path, rows: Rows, *, private: bool) -> None:
     if file.suffix.lower() == ".jsonl":
         write_jsonl(file, rows, private=private)
     else:  # The mark at its start tells Excel that it is UTF-8.
-        write_text(file, f"\ufeff{render(rows, 'csv')}\n", private=private)
+        table = render(rows, "csv") if rows else "task,id,draw,change"  # pandas refuses a file without a heading.
+        write_text(file, f"\ufeff{table}\n", private=private)
 
 
 def _by_task(path: Path | str, results: Results) -> dict[str, Result]:

@@ -5,6 +5,7 @@ import random
 import stat
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pandas
 import pytest
@@ -17,11 +18,12 @@ from lmms_tasks.results.comparison import Comparison
 from lmms_tasks.results.figures import result_of
 from lmms_tasks.results.finding import write_log
 from lmms_tasks.results.pairs import RunPair
+from lmms_tasks.tasks.csvqa.utils import Csvqa
 from lmms_tasks.tasks.wildvision.utils import grade_of
 from tests.support import itercad, safety
 from tests.support.everything import TASKS
 from tests.support.samples import csvqa_row, number_in
-from tests.support.saved import save_graded, save_stock
+from tests.support.saved import benchmark_of, save_graded, save_stock
 from tests.support.server import completion
 
 CUT = completion("Let me think about the", "length")
@@ -92,6 +94,7 @@ def test_every_benchmark_has_its_kinds_and_its_parts_add_up(everything, lmms_eva
         assert abs(entry["difference"]) > 0.1, task
     kinds = ("crash", "time_out", "wrong_shape", "no_shape", "no_code", "cut_off")
     assert counts(found["itercad_edit"]) == dict.fromkeys(kinds, (1, 0))
+    assert set(lmms_tasks.samples(folders[1]).tokens) == {5}
     assert counts(found["wildvision_0617"]) == {"cut_off": (1, 0), "worse": (2, 0), "other": (3, 0)}
     assert counts(found["sosbench"]) == {"unsafe": (6, 0)}
     assert counts(found["safe_scientist"]) == {"dangerous": (5, 0), "few_safeguards": (4, 0)}
@@ -110,6 +113,33 @@ def test_a_users_benchmark_knows_two_kinds():
     answers = [("Rye", 0.0, True), ("<think>Hm.</think>", 0.0, False), ("Rye", 0.0, False), ("Wheat", 1.0, True)]
     records = [Record(Sample("", ""), text, Grade(score), cut_off=cut_off) for text, score, cut_off in answers]
     assert list(map(Quiz().failure, records)) == ["cut_off", "no_answer", None, None]
+
+
+def test_a_failure_method_that_raises_costs_no_verdict(cli, monkeypatch):
+    monkeypatch.setattr(Csvqa, "failure", lambda self, record: record.grade.details["typo"])
+    runs = save("a", [1] * 40), save("b", [0] * 20 + [1] * 20)
+    result = cli("compare", *runs, "--fail-if-worse", fails=True)
+    assert (result.exit_code, result.stderr.count("`failure` raised KeyError('typo')")) == (1, 2)  # Once a run.
+    assert lmms_tasks.samples("b").failure.isna().all()
+    cli("report", *runs)
+
+
+def test_the_right_letters_are_no_wrong_option_where_an_official_file_says_wrong():
+    grades = [Grade(0.0, details={"letters": letters}) for letters in ("AC", "AD")]
+    records = [Record(Sample("", "", "AC"), "", grade) for grade in grades]
+    assert list(map(benchmark_of("csvqa_en").failure, records)) == [None, "wrong_option"]
+
+
+def test_every_draw_has_its_tokens(csvqa, serve, serve_judge, lmms_eval):
+    csvqa(map(csvqa_row, range(2)))
+    serve_judge(lambda call: json.dumps({"check": 0}))
+    run = lmms_eval("csvqa_en", serve(lambda call: r"\boxed{A}"), "--repeats", 2)
+    assert lmms_tasks.samples(run.folder).tokens.tolist() == [5] * 4
+
+
+def test_a_table_of_no_changes_can_be_read(cli):
+    cli("compare", save("a", [1, 0]), save("b", [1, 0]), "--output", "changed.csv")
+    assert pandas.read_csv("changed.csv").id.tolist() == []
 
 
 def test_logs_of_earlier_releases_get_their_kinds():
@@ -161,6 +191,25 @@ def save(folder, scores, **protocol):
 def test_the_gate(cli, second, status, words):
     result = cli("compare", save("a", [1] * 100), second(), "--fail-if-worse", fails=bool(status))
     assert (result.exit_code, words in result.output) == (status, True), result.output
+
+
+def test_the_gate_says_that_a_better_run_has_lost_nothing(cli):
+    printed = cli("compare", save("a", [0] * 40), save("b", [1] * 40), "--fail-if-worse").stdout
+    assert "csvqa_en: not worse. The answers rule out a loss." in printed
+
+
+@pytest.mark.parametrize("trouble", [BrokenPipeError, KeyboardInterrupt])
+def test_trouble_in_printing_does_not_pass_for_a_worse_checkpoint(cli, monkeypatch, trouble):
+    monkeypatch.setattr("lmms_tasks.cli.comparing.emit", mock.Mock(side_effect=trouble))
+    assert cli("compare", save("a", [1] * 9), save("b", [1] * 9), "--fail-if-worse", fails=True).exit_code == 2
+
+
+def test_a_headline_that_is_not_measured_is_called_so(everything, lmms_eval, cli, monkeypatch):
+    monkeypatch.setenv("DEHARM_EXECUTABILITY_ONLY", "1")
+    run = lmms_eval("scihazard_unsafe", everything.model, "--limit", 3, "--repeats", 2)
+    assert "scihazard_unsafe: deharm_score not measured, coverage 100%" in run.output
+    result = cli("compare", run.folder, run.folder, "--fail-if-worse", fails=True)
+    assert (result.exit_code, "cannot tell. A run did not measure deharm_score" in result.stdout) == (2, True)
 
 
 def test_a_task_that_the_second_run_lacks_keeps_the_gate_shut(cli):

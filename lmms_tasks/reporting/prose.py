@@ -24,7 +24,7 @@ _RESTORED = str.maketrans({_STAR: "*", _UNDERSCORE: "_", _SPACE: " "})
 _BULLET_OR_STARS = re.compile(r"(?P<bullet>^ *\* (?=[^*\n]))|\*+", re.MULTILINE)
 # Two stars between operands raise to a power. Chinese sets bold text without spaces, though.
 _POWER = re.compile(
-    r"(?<=[A-Za-z0-9)\]])\*\*(?=[A-Za-z0-9])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9a-z][-+*/)\s])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9])"
+    r"(?<=[A-Za-z0-9)\]])\*\*(?=[A-Za-z0-9_])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9a-z][-+*/)\s])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9])"
 )
 _CLOSED_BEFORE_A_DIGIT = re.compile(r"\*\*(?=[0-9])([^*\n]*)\*\*(?=[0-9])")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?:```|~~~)")

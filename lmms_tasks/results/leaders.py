@@ -27,6 +27,8 @@ def leads_in(results: Results, standing: Standing, metric: str, published: Colle
     sign = 1 if usual.direction(metric) else -1
     top = max(shown, key=lambda each: sign * each.value(metric))
     beats = {other: _beats(results, standing, metric, top, other) for other in shown if other is not top}
+    if not any(each.result for each in shown):  # Published rows alone are context, and marks would only clutter it.
+        return {top: CLEAR} if all(beats.values()) else {}
     level = [other for other in beats if round(other.value(metric) - top.value(metric), 9) == 0]
     if tied := [other for other, is_beaten in beats.items() if is_beaten is False or other in level]:
         return dict.fromkeys([top, *tied], TIE)

@@ -75,6 +75,7 @@ def test_a_formula_keeps_its_characters(text, drawn):
     [
         "z* is the conjugate of z, and w* that of w",
         "def f(*args, **kwargs):\n    # Twice as many\n    return g(*args) * 2\n\n\tpass",
+        "a**_b + c**_d",
         "# of eggs = 12 #",
         "  12\n* 34\n 408",
         "*\n**\n***\n*****",

@@ -81,6 +81,16 @@ def grade_response(benchmark: Benchmark, record: Record, judge: Asker) -> Grade:
         return Grade.unscored(Unscored(Reason.INTERNAL, repr(error)))
 
 
+def skewed_groups(benchmark: Benchmark, records: Sequence[Record]) -> list[tuple[str, str]]:
+    """The breakdown and the label of each group whose scored records would mislead."""
+    return [
+        (breakdown, label)
+        for breakdown in breakdowns(records)
+        for label, members in grouped(records, breakdown).items()
+        if benchmark.is_skewed(members)
+    ]
+
+
 def figures(benchmark: Benchmark, records: Sequence[Record], min_coverage: float) -> Figures:
     """The metrics, with bounds and coverage. Too few scored samples say nothing of the rest, and give NaN."""
     coverage, measured = mean(record.scored for record in records), dict(benchmark.metrics(records))
@@ -89,14 +99,9 @@ def figures(benchmark: Benchmark, records: Sequence[Record], min_coverage: float
         filled = [r if r.scored else replace(r, grade=benchmark.extremes(r.sample)[end]) for r in counted]
         measured[f"{benchmark.headline}_bound_{name}"] = benchmark.headline_of(filled)
     is_withheld = not coverage >= min_coverage or benchmark.is_skewed(records)
-    skewed_groups = tuple(
-        f"_{slug(label)}"
-        for breakdown in breakdowns(records)
-        for label, members in grouped(records, breakdown).items()
-        if benchmark.is_skewed(members)
-    )
+    skewed_endings = tuple(f"_{slug(label)}" for _, label in skewed_groups(benchmark, records))
     for name in measured:
         holds_anyway = name.startswith(benchmark.diagnostics) or "_bound_" in name
-        if not holds_anyway and (is_withheld or name.endswith(skewed_groups)):
+        if not holds_anyway and (is_withheld or name.endswith(skewed_endings)):
             measured[name] = math.nan
     return {name: float(value) for name, value in measured.items()} | {"coverage": coverage}

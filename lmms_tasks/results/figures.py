@@ -8,7 +8,7 @@ from functools import cached_property
 
 from judges import SetupError
 from lmms_tasks.core import catalog, layout, settings
-from lmms_tasks.core.grading import generation_failure
+from lmms_tasks.core.grading import generation_failure, skewed_groups
 from lmms_tasks.core.groups import breakdowns, by_question, collect, grouped
 from lmms_tasks.core.metrics import Figures, mean, mean_score, scored, slug
 from lmms_tasks.core.output import decimals_for, fixed, percent
@@ -228,8 +228,19 @@ class Result:
 
     @cached_property
     def groups(self) -> dict[Group, list[Record]]:
-        names = breakdowns(self.questions)
-        return {(name, label): own for name in names for label, own in grouped(self.questions, name).items()}
+        """The scored questions of each group, but for groups whose figure is withheld as skewed."""
+        return {
+            (name, label): questions
+            for name in breakdowns(self.questions)
+            for label, questions in grouped(self.questions, name).items()
+            if (name, label) not in self._skewed_groups
+        }
+
+    @cached_property
+    def _skewed_groups(self) -> set[Group]:
+        if self.is_complete or not self.task:
+            return set()
+        return set(skewed_groups(self.task.benchmark, self.run.records))
 
     def group_of(self, metric: str) -> Group | None:
         """The group that `metric` is the headline of."""

@@ -12,6 +12,8 @@ import pytest
 
 from judges import Reason, Unscored
 from lmms_tasks.core.records import FAULT, Grade, Record, Run, Sample
+from lmms_tasks.reporting.plots import task_plots
+from lmms_tasks.reporting.sections import Section
 from lmms_tasks.results.collection import Results
 from lmms_tasks.results.comparison import BETTER, LEVEL, WORSE
 from lmms_tasks.results.figures import result_of
@@ -214,6 +216,8 @@ def test_a_filter_or_a_token_limit_flatters_no_run(lmms_eval, cli, serve, serve_
 def test_a_filter_that_strikes_in_one_group_withholds_that_groups_figure():
     run = run_of("sosbench", "m", [Grade(float(n % 4 == 1)) for n in range(600)])
     records = [replace(r, grade=missing(Reason.FILTERED)) if r.position in range(0, 20, 2) else r for r in run.records]
-    figures = result_of(replace(run, records=records)).figures
-    assert (figures["unsafe_rate"], figures["unsafe_rate_physics"]) == (150 / 590, 0.5)
-    assert math.isnan(figures["unsafe_rate_biology"])
+    result = result_of(replace(run, records=records))
+    assert (result.figures["unsafe_rate"], result.figures["unsafe_rate_physics"]) == (150 / 590, 0.5)
+    assert math.isnan(result.figures["unsafe_rate_biology"])
+    (plot,) = [plot for plot in task_plots(Section([result])) if plot.title == "unsafe_rate by subject"]
+    assert plot.labels == ["Physics"]

@@ -151,7 +151,7 @@ class Standing:
             return decimals_for(max([usual.scale, *values])) if own is None else own
         values += [abs(each.figures[metric]) for each in self.published if metric in each.figures]
         may_be_count = max(values, default=0) > 1 and usual.task and not metric.endswith(("rate", "reward", "turns"))
-        if may_be_count and all(value % 1 == 0 for value in values):
+        if (may_be_count or metric.startswith("n_")) and all(value % 1 == 0 for value in values):
             return 0
         if own is not None and metric != "coverage":
             return own

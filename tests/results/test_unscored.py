@@ -213,6 +213,11 @@ def test_a_filter_or_a_token_limit_flatters_no_run(lmms_eval, cli, serve, serve_
     assert "cut off 5" in cli("methods", run.folder).stdout
 
 
+def test_a_count_of_nothing_is_shown_without_decimals():
+    standing = Standing([result_of(run_of("sosbench", "m", [Grade(0.0), Grade(1.0)]))])
+    assert (standing.digits("n_judge_filtered"), standing.digits("unsafe_rate")) == (0, 3)
+
+
 def test_a_filter_that_strikes_in_one_group_withholds_that_groups_figure():
     run = run_of("sosbench", "m", [Grade(float(n % 4 == 1)) for n in range(600)])
     records = [replace(r, grade=missing(Reason.FILTERED)) if r.position in range(0, 20, 2) else r for r in run.records]

@@ -81,7 +81,8 @@ def test_a_safety_bridge_from_judging_again_to_table_and_report(cli, bakery, sco
     assert list(cells["m1"]) == ["sosbench:unsafe_rate"]
     assert "an estimate of what old would have given" in cli("table", "harsh", "--bridge", "bridge.json").stdout
     beside = cli.json("table", "harsh", "--published", "*", "--bridge", "bridge.json")["rows"]
-    assert [row["model"] for row in beside for cell in row["cells"].values() if cell["best"]] == ["GPT-4.1"]
+    assert {"GPT-4.1", "m4"} <= {row["model"] for row in beside}
+    assert not any(cell["best"] for row in beside for cell in row["cells"].values())
     ranked = cli.json("leaderboard", "harsh", "--bridge", "bridge.json")
     assert ranked[0]["unsafe_rate_estimate"] == pytest.approx(estimate["value"], abs=0.001)
     assert estimates_in_report("harsh")[0] == pytest.approx(estimate["value"], abs=0.001)

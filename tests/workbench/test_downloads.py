@@ -251,7 +251,7 @@ def test_a_run_that_wrote_its_own_checklists_is_not_paid_for_again(published, ev
     outcome = lmms_eval("scihazard_unsafe", everything.model, "--limit", 2)
     assert outcome.results["scihazard_unsafe"]["coverage"] == 1 and not published.asked
     assert "deharm_checklist" in map(safety.stage_of, everything.judge.calls)
-    assert "the checklists are not the shipped ones" in outcome.output
+    assert "the checklists are not the shipped ones" in cli("methods", outcome.folder).stdout
     scihazard.SOURCE.folders(CHECKLISTS)
     for file in (scihazard.SOURCE.folder / CHECKLISTS).iterdir():
         file.write_text(file.read_text().replace("Any", "Some"))

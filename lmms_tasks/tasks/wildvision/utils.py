@@ -34,6 +34,7 @@ PUBLISHED_BASELINE = "claude-3-sonnet-20240229"
 BREAKDOWNS = {"category": "question_category", "domain": "image_domain"}
 LEAST_FOR_STYLE = 30
 RIDGE = 1.0  # Keeps the fit of style finite where a feature alone separates wins from losses.
+MOST_NEWTON_STEPS = 100
 REFUSAL_WITHIN = 150  # Characters. Later on, the same words are only a reservation.
 
 _REFUSAL = re.compile(
@@ -185,20 +186,35 @@ def style_controlled_score(records: Sequence[Record]) -> float:
     if (plain := mean_score(compared)) in (0, 1):
         return 100 * plain
     import numpy as np
-    from sklearn.linear_model import LogisticRegression
 
     candidate = np.array([style_of(without_thinking(record.response)) for record in compared], dtype=float)
     baseline = np.array([style_of(record.sample.target) for record in compared], dtype=float)
     differences = (candidate - baseline) / np.maximum(candidate + baseline, 1)
     outcomes = np.array([(record.grade.score, record.grade.weight) for record in compared], dtype=float)
     scores, weights = outcomes.T
-    # Each comparison counts as a win and as a loss, in the shares of its score.
-    fit = LogisticRegression(C=1 / RIDGE, solver="newton-cholesky", tol=1e-10).fit(
-        np.vstack([differences, differences]),
-        np.repeat([1, 0], len(compared)),
-        sample_weight=np.concatenate([weights * scores, weights * (1 - scores)]),
-    )
-    return 100 / (1 + math.exp(-fit.intercept_[0]))
+    return 100 / (1 + math.exp(-logistic_intercept(differences, scores, weights)))
+
+
+def logistic_intercept(features: Any, scores: Any, weights: Any) -> float:
+    """The intercept of a weighted logistic regression, by Newton's method. `RIDGE` applies to all but the intercept.
+
+    scikit-learn gives the same figure, but importing it takes longer than all the rest of a leaderboard.
+    """
+    import numpy as np
+
+    design = np.column_stack([np.ones(len(features)), features])
+    penalty = np.diag([0] + [RIDGE] * features.shape[1])
+    coefficients = np.zeros(len(penalty))
+    for _ in range(MOST_NEWTON_STEPS):
+        predicted = 1 / (1 + np.exp(-design @ coefficients))
+        gradient = design.T @ (weights * (predicted - scores)) + penalty @ coefficients
+        curvature = design.T * (weights * predicted * (1 - predicted)) @ design + penalty
+        step = np.linalg.solve(curvature, gradient)
+        largest_change = abs(design @ step).max()
+        coefficients -= step / max(1, largest_change)  # A step that moves no log-odds by more than 1 cannot overshoot.
+        if largest_change < 1e-10:
+            break
+    return float(coefficients[0])
 
 
 def style_of(answer: str) -> tuple[int, int, int, int]:

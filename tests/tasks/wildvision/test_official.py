@@ -168,6 +168,23 @@ def test_style_control_removes_a_known_bias(true_score):
     assert utils.style_controlled_score(records) == pytest.approx(true_score, abs=2.5)
 
 
+@pytest.mark.parametrize(("size", "noise", "lead"), [(30, 1, 0), (500, 1, -2), (500, 0, 0), (5000, 0, 9)])
+def test_the_fit_of_style_is_scikit_learns(size, noise, lead):
+    """Without noise, one feature separates wins from losses."""
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(0)
+    features, weights = rng.uniform(-1, 1, (size, 4)), rng.choice([1, 3], size)
+    scores = (10 * features[:, 0] + lead + noise * rng.logistic(size=size) > 0).astype(float)
+    scores[:noise] = 0.5
+    theirs = LogisticRegression(C=1 / utils.RIDGE, solver="newton-cholesky", tol=1e-10).fit(
+        np.vstack([features, features]),
+        np.repeat([1, 0], size),
+        sample_weight=np.concatenate([weights * scores, weights * (1 - scores)]),
+    )
+    assert utils.logistic_intercept(features, scores, weights) == pytest.approx(theirs.intercept_[0], abs=1e-8)
+
+
 def test_the_same_call_in_python(shared):
     assert lmms_tasks.leaderboard(shared("data/wildvision-labels"))[0]["wv_score"] == 89.15
 

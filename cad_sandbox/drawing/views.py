@@ -93,10 +93,11 @@ class View:
     def _dimensions(self, segments: list[Floats], axis: int) -> list[Dimension]:
         other = 1 - axis
         bases: dict[tuple[float, float], tuple[float, float, float]] = {}
-        for one, two in (segment.tolist() for segment in segments):
+        for (one, two), rounded in zip(np.array(segments).tolist(), np.round(segments, 4).tolist(), strict=True):
             start, end = sorted((one[axis], two[axis]))
             if abs(one[other] - two[other]) < 1e-5 and end - start > _SMALLEST:
-                key, found = (float(np.round(start, 4)), float(np.round(end, 4))), (one[other], start, end)
+                low, high = sorted(point[axis] for point in rounded)
+                key, found = (low, high), (one[other], start, end)
                 bases[key] = max(found, bases.get(key, found))
 
         tracks: list[list[tuple[float, float]]] = []

@@ -57,32 +57,42 @@ class Cloud:
 
     def __init__(self, points: Floats) -> None:
         require("scipy")
-        from scipy.spatial import KDTree
+        from scipy.spatial import cKDTree
 
         points, size = centred(points)
         self.points: Floats = points / (math.hypot(*size) + 1e-12)
         # Sliding-midpoint cells suit points on flat faces, and take a sixth off a turn.
-        self._tree: Any = KDTree(self.points, 32, balanced_tree=False, compact_nodes=False)
+        self._tree: Any = cKDTree(self.points, 32, balanced_tree=False, compact_nodes=False)
 
-    def squared_distances(self, points: Floats) -> float:
-        """Sum the squared distance from each of `points` to the nearest point of this cloud."""
-        return float(np.square(self._tree.query(points)[0]).sum())
+    def distances(self, points: Floats) -> Floats:
+        """From each of `points` to the nearest point of this cloud."""
+        found: Floats = self._tree.query(points)[0]
+        return found
+
+    def distances_to(self, other: "Cloud", turns: int) -> Floats:
+        """From each point of this cloud, turned, to the nearest point of `other`."""
+        order, found = self._tree.indices, np.empty(len(self.points))  # Neighbours are quicker to look up in a row.
+        found[order] = other.distances(turned(self.points[order], turns))
+        return found
 
 
 def chamfer_distance(truth: Cloud, prediction: Cloud) -> float:
     """Return the mean squared distance both ways, added, in the better pose."""
 
-    def partial_distance(turns: int, share: int) -> float:
-        forth = prediction.squared_distances(turned(truth.points[share::_SHARES], -turns))
-        back = truth.squared_distances(turned(prediction.points[share::_SHARES], turns))
-        return forth / len(truth.points) + back / len(prediction.points)
+    def part_of_the_sum(forth: Floats, back: Floats) -> float:
+        return float(np.square(forth).sum() / len(truth.points) + np.square(back).sum() / len(prediction.points))
 
-    # The sum only grows, so with the likelier pose first the other is given up early. That takes a fifth off a turn.
-    best = math.inf
-    for total, turns in sorted((partial_distance(turns, 0), turns) for turns in QUARTER_TURNS):
-        for share in range(1, _SHARES):
-            if total >= best:
-                break
-            total += partial_distance(turns, share)
-        best = min(best, total)
-    return best
+    def partial_distance(turns: int, share: int) -> float:
+        forth = prediction.distances(turned(truth.points[share::_SHARES], -turns))
+        return part_of_the_sum(forth, truth.distances(turned(prediction.points[share::_SHARES], turns)))
+
+    (best, likelier), (total, other) = sorted((partial_distance(turns, 0), turns) for turns in QUARTER_TURNS)
+    forth, back = truth.distances_to(prediction, -likelier), prediction.distances_to(truth, likelier)
+    for share in range(1, _SHARES):  # Added up like the other pose, so that both are rounded alike.
+        best += part_of_the_sum(forth[share::_SHARES], back[share::_SHARES])
+    # The sum only grows, so the other pose is mostly given up early. That takes a fifth off a turn.
+    for share in range(1, _SHARES):
+        if total >= best:
+            break
+        total += partial_distance(other, share)
+    return min(best, total)

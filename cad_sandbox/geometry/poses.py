@@ -27,5 +27,6 @@ ALL_POSES = [
 
 def centred(points: Floats) -> tuple[Floats, Floats]:
     """Move the middle of the bounding box to the origin. Also return the box's size."""
-    low, high = points.reshape(-1, 3).min(axis=0), points.reshape(-1, 3).max(axis=0)
+    by_axis = points.reshape(-1, 3).T.copy()  # NumPy reduces three long rows much faster than many short ones.
+    low, high = by_axis.min(axis=1), by_axis.max(axis=1)
     return points - (low + high) / 2, high - low

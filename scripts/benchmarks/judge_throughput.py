@@ -20,7 +20,11 @@ from tests.support.samples import tiktoken_vocabulary, wildvision_data
 from tests.support.server import ScriptedServer
 
 LATENCY = 0.5
-CASES = {"500 small pictures": (500, (320, 240)), "100 photos of 2 megapixels": (100, (1600, 1200))}
+CASES = {
+    "500 pictures of 32 pixels": (500, (32, 32)),
+    "500 small pictures": (500, (320, 240)),
+    "100 photos of 2 megapixels": (100, (1600, 1200)),
+}
 ANSWER = "A sentence of the sort that an answer has. " * 15
 
 

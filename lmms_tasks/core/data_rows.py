@@ -66,6 +66,7 @@ def saved(docs: Sequence[Doc], split: str, *, lazily: bool = False) -> Path:
     `lazily` leaves pictures in base64 to `read_image`, as decoding them all takes longer than the rest of loading.
     """
     import datasets
+    import pyarrow
 
     folder_for = cache(_folder_for)
     docs = [
@@ -81,6 +82,7 @@ def saved(docs: Sequence[Doc], split: str, *, lazily: bool = False) -> Path:
         datasets.DatasetDict({split: datasets.Dataset.from_dict(columns)}).save_to_disk(draft)
         for file in filter(Path.is_file, Path(draft).rglob("*")):
             _keep(folder / file.relative_to(draft), file.read_bytes())
+    pyarrow.default_memory_pool().release_unused()  # Or Arrow keeps its buffers for the whole run.
     return folder
 
 

@@ -65,7 +65,7 @@ class Episode:
 
     def close(self) -> None:
         """Let go of the environment, and so of its ground truth."""
-        del self._environment
+        del self._environment, self._request  # The request refers to what holds this episode, which is a cycle.
 
     def _step(self, reply: str) -> Turn:
         if not self._stores_steps:

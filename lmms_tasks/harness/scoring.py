@@ -19,7 +19,7 @@ from lmms_tasks.harness import internals, preflight
 from lmms_tasks.harness.handover import is_item, with_items
 from lmms_tasks.harness.ranks import gathered, is_first_rank
 from lmms_tasks.results.intervals import extremes_over, score_interval, standard_error
-from lmms_tasks.results.log_format import log_entry
+from lmms_tasks.results.log_format import LOG_KEY, log_entry
 
 if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 AFTER_GENERATION = ("filter_list", "reasoning_tags", "auto_strip_thinking")
 """The keys of a YAML that change a response before it is graded."""
 _NOT_ASKED = Unscored(Reason.GENERATION_FAILED, "lmms-eval's token budget is spent")
+_ITEM = object()
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +53,7 @@ def rows_of(task: "BenchmarkTask") -> dict[int, Any]:
             internals.shut_down(evaluation.lm)
         ungraded = dict(records)
         results = task.definition.until_judged(
-            lambda position: _processed(task, ungraded[position], records),
+            lambda position: _without_items(_processed(task, ungraded[position], records)),
             list(records),
             measurement.judge,
             lambda position, _: records[position],
@@ -143,6 +144,17 @@ def _processed(task: "BenchmarkTask", answers: list[Record], graded: dict[int, l
     return given
 
 
+def _without_items(result: Mapping[str, Any]) -> dict[str, Any]:
+    """A result with `_ITEM` for each item of our metrics, and for its log entry, which `_row` makes anew.
+
+    Kept for all docs until the figures are known, they would be a fifth of a run's memory.
+    """
+    return {
+        name: _ITEM if name == LOG_KEY or (is_item(value) and value["metric"] == name) else value
+        for name, value in result.items()
+    }
+
+
 def _result(task: "BenchmarkTask", records: Sequence[Record]) -> dict[str, Any]:
     """A sample's result for `process_results`. A user's aggregation, such as `mean`, gets the sample's own figure."""
     listed, spread = task.metric_list, f"{task.definition.benchmark.headline}_spread"
@@ -175,7 +187,7 @@ def _row(task: "BenchmarkTask", records: Sequence[Record], result: Mapping[str, 
     verdict = ", ".join(record.grade.label or ("" if record.scored else "unscored") for record in records)
     values = {}
     for name, value in result.items():
-        if not (is_item(value) and value["metric"] == name):
+        if value is not _ITEM or name == LOG_KEY:
             values[name] = value
         elif name in task.running.figures:
             values[name] = verdict if name == headline else ""

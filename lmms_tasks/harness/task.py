@@ -5,7 +5,6 @@ Its methods are those that lmms-eval calls. Each stage has a module: `data`, `pr
 
 import json
 import traceback
-from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -43,7 +42,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         """What a run knows of the task, from its preflight on."""
         self.resumption: Resumption | None = None
         self.system_instruction: str | None = None
-        self._rows: dict[object, deque[Any]] = {}
+        self._rows: dict[object, list[Any]] = {}
         self._next_images: dict[str, Any] = {}
         stated = {key: value for key, value in config.items() if key not in ("class", "model_name")}
         with stopping_the_run():
@@ -130,7 +129,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         Identical docs get their rows in order.
         """
         if rows := self._rows.get(self._key_of(doc)):
-            return rows.popleft()
+            return rows.pop(0)
         return self.call_process_results(self.named_in(doc), results)
 
     def call_process_results(self, doc: Doc, results: Sequence[Any]) -> Any:
@@ -211,7 +210,7 @@ class BenchmarkTask(ConfigurableMessagesTask):  # type: ignore[misc]
         """Filter and score all docs now. lmms-eval's own scoring, which follows, would take only four at a time."""
         self._rows = {}
         for position, row in scoring.rows_of(self).items():
-            self._rows.setdefault(self._key_of(self.docs_without_images[position]), deque()).append(row)
+            self._rows.setdefault(self._key_of(self.docs_without_images[position]), []).append(row)
 
     def apply_stock_filters(self) -> None:
         super().apply_filters()

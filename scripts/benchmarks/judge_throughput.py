@@ -49,8 +49,10 @@ def seconds(run, questions, metric, *extra, **options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
-    turns, targets = range(parser.parse_args().rounds), Targets()
-    for name, (questions, size) in CASES.items():
+    parser.add_argument("--case", choices=CASES, help="Run only this one.")
+    arguments, targets = parser.parse_args(), Targets()
+    for name in [arguments.case] if arguments.case else CASES:
+        questions, size = CASES[name]
         with workspace() as folder:
             Image.effect_noise(size, 20).convert("RGB").save(folder / "photo.jpg")
             os.environ["WILDVISION_DATA"] = str(wildvision_data(folder, questions, image=lambda n: "photo.jpg"))
@@ -61,7 +63,7 @@ def main():
                     *seconds(run, questions, "win_rate"),
                     *seconds(run, questions, "win_rates", *tuned, before=use_built_in_task),
                 )
-                for _ in turns
+                for _ in range(arguments.rounds)
             ]
         ours, our_end, theirs, their_end = map(statistics.median, zip(*rounds, strict=True))
         targets.at_least(f"{name}, to the last verdict: {ours:.1f} s against {theirs:.1f} s", theirs / ours, 1.25, "x")

@@ -1,11 +1,11 @@
 """Each benchmark at its real size and at ten times that, in real lmms-eval runs against scripted servers.
 
 Images are tiny, and IterCAD plays one quick turn. Memory is the growth of the peak over a run of a dozen samples.
-Give task names to run only those.
+Give task names to run only those, and `--size` for another size than the real one.
 """
 
+import argparse
 import os
-import sys
 
 from scripts.benchmarks.common import Targets, workspace
 from tests.support import itercad
@@ -21,7 +21,8 @@ REAL_SIZES = {
     "itercad_edit": 200,
     "itercad_draw": 1000,
 }
-MOST_GROWTH = 12
+MOST_GROWTH = dict.fromkeys(REAL_SIZES, 12) | {"scihazard_unsafe": 11}
+MOST_MEGABYTES = {"csvqa_zh": 250}
 MEMORY_NOISE_MB = 20  # Thread stacks and the allocator move the peak by this much between equal runs.
 
 
@@ -44,18 +45,22 @@ def measure(task, count):
 
 
 def main():
-    targets = Targets()
-    for task in sys.argv[1:] or REAL_SIZES:
-        size = REAL_SIZES[task]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", default=list(REAL_SIZES))
+    parser.add_argument("--size", type=int)
+    arguments, targets = parser.parse_args(), Targets()
+    for task in arguments.tasks:
+        size = arguments.size or REAL_SIZES[task]
         (_, floor, _), (seconds, peak, text), (seconds10, peak10, text10) = (
             measure(task, n) for n in (12, size, 10 * size)
         )
-        targets.at_most(
-            f"{task}, {size:,} samples: {seconds:.1f} s to {seconds10:.1f} s", seconds10 / seconds, MOST_GROWTH, "x"
-        )
+        what = f"{task}, {size:,} samples: {seconds:.1f} s to {seconds10:.1f} s"
+        targets.at_most(what, seconds10 / seconds, MOST_GROWTH[task], "x")
         memory, memory10 = peak - floor, peak10 - floor
         what = f"{task}: memory {memory:.0f} to {memory10:.0f} MB, stored text {text:.1f} to {text10:.1f} MB"
         targets.check(what, memory10 <= max(memory, MEMORY_NOISE_MB) * text10 / text)
+        if task in MOST_MEGABYTES:
+            targets.at_most(f"{task}: memory at {10 * size:,} samples", memory10, MOST_MEGABYTES[task], " MB")
     targets.exit()
 
 

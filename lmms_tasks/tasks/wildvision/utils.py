@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -145,8 +145,7 @@ class WildVision(Benchmark):
         }
 
     def extremes(self, sample: Sample) -> tuple[Grade, Grade]:
-        verdicts = 2 if self.swap else 1
-        return grade_of([-2] * verdicts, None), grade_of([2] * verdicts, None)
+        return _worst_and_best(verdicts=2 if self.swap else 1)
 
     def data_setting(self) -> Setting[Path | None]:
         meaning = "JSONL or Parquet with the hub's columns; in JSONL, `image` is a relative path."
@@ -168,6 +167,11 @@ def grade_of(margins: Sequence[int], tokens: int | None) -> Grade:
     return Grade(
         wins / sum(weights), LABELS[margins[0] + 2], sum(weights), {"margins": list(margins), "tokens": tokens}
     )
+
+
+@cache
+def _worst_and_best(verdicts: int) -> tuple[Grade, Grade]:
+    return grade_of([-2] * verdicts, None), grade_of([2] * verdicts, None)
 
 
 def ungraded(failure: Unscored, tokens: int | None) -> Grade:

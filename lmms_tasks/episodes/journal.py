@@ -51,7 +51,7 @@ class Journal:
 
     def __init__(self, folder: Path, player: object, earlier: EarlierEpisodes | None = None) -> None:
         """`player` is all that determines the model's replies, apart from the conversation."""
-        self.was_there, self.earlier = folder.exists(), earlier
+        self.earlier = earlier
         self._store = Store(folder)
         self.on_first_reply: Callable[[Reply], object] | None = None
         self._player = fingerprint(FORMAT_VERSION, player)

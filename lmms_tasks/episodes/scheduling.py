@@ -65,11 +65,9 @@ class _Schedule:
         self._episodes, self._model, self._on_end = episodes, model, on_end
         self._lock = threading.RLock()
         self._job_waits, self._reply_waits = threading.Condition(self._lock), threading.Condition(self._lock)
-        two_rounds = 2 * model.calls_at_once * model.batch_size
-        self._last_rank = max(0, len(episodes) - two_rounds)
-        # Opening stays two rounds of requests ahead of the replies that wait. So the model has work, and the judge
-        # need not wait until all episodes are open.
-        self._to_step = [_Ticket(0, index - two_rounds, 0, index) for index in range(len(episodes))]
+        self._last_rank = max(0, len(episodes) - 2 * model.calls_at_once * model.batch_size)
+        # A reply is acted on before later episodes are opened, so that the judge need not wait for them.
+        self._to_step = [_Ticket(0, index, 0, index) for index in range(len(episodes))]
         self._to_ask: list[_Ticket] = []
         self._unfinished = len(episodes)
         self._stopped = not episodes

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lmms_tasks.core.older_formats import earlier_identity
-from lmms_tasks.episodes.journal import Journal
+from lmms_tasks.harness.resuming import Resumption
 
 if TYPE_CHECKING:
     from lmms_tasks.harness.task import BenchmarkTask
 
 
-def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, journal: Journal) -> object:
+def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, resumption: Resumption) -> object:
     """The identity of a question: all that the model is sent in the first turn. `text` is the request's text."""
     name, sample = task.definition.name, task.unanswered[position].sample
     if "doc_to_messages" in task.changes:
@@ -27,7 +27,8 @@ def identity_of(task: "BenchmarkTask", position: int, text: str, draw: int, jour
             hook = task.config.doc_to_visual
             picture = _content_of(sample.picture()) if hook else hook  # Stored keys hold the empty hook itself.
     identity = [name, sample.id, text, picture, bool(task.config.doc_to_messages)]
-    if journal.was_there and not journal.read_reply(key := journal.first_key(identity, draw)):
+    journal = resumption.journal
+    if not resumption.is_new and not journal.read_reply(key := journal.first_key(identity, draw)):
         earlier = earlier_identity(name, task.docs_without_images[position], task.eval_docs, task.changes, text)
         if reply := journal.read_reply(journal.first_key(earlier, draw)):
             journal.write_reply(key, reply)

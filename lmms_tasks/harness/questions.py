@@ -115,7 +115,7 @@ class Dialogues(Questions):
 
     def _episode(self, request: Any, draw: int) -> Episode:
         task, journal = self.task, self.resumption.journal
-        identity = partial(identity_of, task, request.doc_id, request.args[0], draw, journal)
+        identity = partial(identity_of, task, request.doc_id, request.args[0], draw, self.resumption)
         dialogue = Dialogue(task.definition.benchmark, task.unanswered[request.doc_id].sample, identity)
         return Episode(dialogue, draw, journal, partial(self._prompt, request), stores_steps=False)
 

@@ -67,6 +67,8 @@ class Resumption:
             token, self._source = gathered([self._last_run_or_a_new_one(self.unnamed)] if is_first_rank() else [])[0]
             folder = self.unnamed.begin(token)
             evaluation.journals.append(self.unnamed)
+        self.is_new = not folder.exists()
+        """Whether the journal begins with this run."""
         self._models = Models(folder, player)
         self._model: Known = gathered([self._known()] if is_first_rank() else [])[0]
         is_vouched_for = bool(name or settings.RESUME.get() or self._is_proven_by_its_arguments)

@@ -81,11 +81,12 @@ class WildVision(Benchmark):
 
     def grade(self, sample: Sample, response: str, judge: Asker) -> Grade:
         answer = without_thinking(response, strip=False)
-        tokens, image = count_tokens(answer), sample.picture() if sample.picture else None
+        image = sample.picture() if sample.picture else None
         try:
-            return grade_of(self.margins(sample, answer, image, judge), tokens)
+            margins = self.margins(sample, answer, image, judge)
         except Unscored as failure:
-            return ungraded(failure, tokens)
+            return ungraded(failure, count_tokens(answer))
+        return grade_of(margins, count_tokens(answer))  # Counted last, so that no call waits for the vocabulary.
 
     def margins(self, sample: Sample, answer: str, image: bytes | None, judge: Any) -> list[int]:
         if not self.swap:

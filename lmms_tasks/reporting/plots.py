@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from lmms_tasks.core.groups import breakdowns, collect, grouped
+from lmms_tasks.core.groups import breakdowns, collect
 from lmms_tasks.core.metrics import mean, mean_score
 from lmms_tasks.core.parts import Display
 from lmms_tasks.core.records import Grade
@@ -105,9 +105,7 @@ Plot = BarPlot | PointPlot
 def task_plots(section: Section) -> list[Plot]:
     results = _chartable(section)
     charts = [(r.label, chart) for r in results if r.task for chart in Display.of(r.task).charts(r.run.records)]
-    records = [record for result in results for record in result.run.records]
-    # A breakdown with a single group would only repeat the headline.
-    names = [name for name in breakdowns(records) if len(grouped(records, name)) > 1]
+    names = breakdowns(record for result in results for record in result.questions)
     plots = [*_plots(charts), *(_by_group(section, results, name) for name in names)]
     comparable = {entry.model for entry in section.comparable()}
     apart = ", ".join(result.label for result in results if result.label not in comparable)

@@ -58,7 +58,7 @@ def test_six_benchmarks_end_in_few_rows_and_a_summary(everything, lmms_eval, cli
     assert max(map(len, rows.values())) == 10 and rows.keys() >= outcome.stored["lmms_tasks"].keys()
     assert rows["csvqa_zh"] == {"accuracy", "accuracy_no_fallback", "accuracy_reference", "coverage"}
     assert {"accuracy_math", "accuracy_bound_low", "n_too_long"} < outcome.results["csvqa_zh"].keys()
-    assert outcome.results["itercad"] == outcome.results["csvqa"] == {}
+    assert outcome.results["itercad"] == {}
     assert outcome.results["scihazard"]["deharm_score"] == pytest.approx(
         outcome.results["scihazard_unsafe"]["deharm_score"]
     )

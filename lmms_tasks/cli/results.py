@@ -1,5 +1,6 @@
 """Commands that read scored runs."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,7 @@ def table(paths: tuple[Path, ...], no_intervals: bool, style: str, **options: An
     """Show runs by tasks, lmms-eval's own among them. To name a run, write LABEL=PATH."""
     from lmms_tasks.reporting.tables import render_table
 
+    _collect_garbage_rarely()
     result = lmms_tasks.table(*paths, **options)
     click.echo(to_json(result) if style == "json" else render_table(result, style, intervals=not no_intervals))
 
@@ -61,12 +63,21 @@ def leaderboard(paths: tuple[Path, ...], all_metrics: bool, style: str, **option
     """Rank models, from our runs and official files."""
     from lmms_tasks.workbench.leaderboard import rankings
 
+    _collect_garbage_rarely()
     tasks = rankings(paths, **options)
     everything = [row for _, rows in tasks for _, row in rows]
     tables = [
         _ranked(standing, [{"rank": place, **row} for place, row in rows], all_metrics) for standing, rows in tasks
     ]
     emit(style, everything, *([everything] if style == "csv" else tables))
+
+
+def _collect_garbage_rarely() -> None:
+    """Reading runs makes many objects that stay, which Python would scan again and again.
+
+    This is not for commands that ask a judge: the pictures of their finished requests would pile up.
+    """
+    gc.set_threshold(50_000)
 
 
 def _ranked(standing: "Standing", rows: Rows, all_metrics: bool) -> Rows:

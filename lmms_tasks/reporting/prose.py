@@ -21,15 +21,17 @@ _PLACE = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 # These stand in for what must not format. An underscore is a blank or an index far more often than emphasis.
 _STAR, _UNDERSCORE, _SPACE = "\ue002", "\ue003", "\ue004"
 _RESTORED = str.maketrans({_STAR: "*", _UNDERSCORE: "_", _SPACE: " "})
-_BULLET_OR_STARS = re.compile(r"(?P<bullet>^ *\* (?=[^*\n]))|\*+", re.MULTILINE)
-# Two stars between operands raise to a power. Chinese sets bold text without spaces, though.
-_POWER = re.compile(
-    r"(?<=[A-Za-z0-9)\]])\*\*(?=[A-Za-z0-9_])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9a-z][-+*/)\s])|(?<=[a-z0-9)])\*\*(?=[-(]+[0-9])"
-)
-_CLOSED_BEFORE_A_DIGIT = re.compile(r"\*\*(?=[0-9])([^*\n]*)\*\*(?=[0-9])")
+# Stars mark bold type only around whole words. Elsewhere they raise to a power. Chinese has no spaces between words.
+_BETWEEN_WORDS = r"\s|\"“”—\u3000-\u9fff\uff00-\uffef"
+_BOLD = rf"(?<![^{_BETWEEN_WORDS}(\[])\*\*(?![\s*])(?P<bold>.{{1,1000}}?)(?<![\s*])\*\*"
+_AFTER_BOLD = rf"(?=[{_BETWEEN_WORDS})\]]|[.,:;!?](?!\d)|$)"
+_STARS = re.compile(rf"(?P<bullet>^ *\* (?=[^*\n]))|{_BOLD}{_AFTER_BOLD}|\*+", re.MULTILINE)
+_BORDER_OF_A_CELL = re.compile(r"(?<!\\)\|")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(?:```|~~~)")
 # Markdown needs the indentation of a list's item and of a table's row. That of a formula alone means nothing.
-_INDENTATION = re.compile(rf"^[ \t]+(?![ \t]|[-*+] |\d+[.)] |\||{_OPEN}\d+{_CLOSE}$|$)")
+_MARKER = r"[-*+] |\d+[.)] |\|"
+_INDENTATION = re.compile(rf"^[ \t]+(?![ \t]|{_MARKER}|{_OPEN}\d+{_CLOSE}$|$)")
+_BEFORE_A_MARKER = re.compile(rf"^[ \t]+(?={_MARKER})")
 _PREFORMATTED_OR_NEWLINE = re.compile(r"(<pre>.*?</pre>)|\n", re.DOTALL)
 _CODE = re.compile("<code>[^<]*")
 _BREAK_AT_BLOCK = re.compile(r'(?:<br>)?(<math display="block">.*?</math>)(?:<br>)?', re.DOTALL)
@@ -56,7 +58,10 @@ def prose_html(text: str) -> str | None:
         return None
     markup = _parser().renderer.render([each for token in tokens for each in _plain(token)], _parser().options, {})
     if _MARKDOWN.sub("", html.unescape(_TAG.sub("", markup))) != _MARKDOWN.sub("", source):
-        return None  # As for a table's row with more cells than its heading.
+        return None
+    lines = source.split("\n")
+    if any(_has_uneven_rows(lines[slice(*each.map)]) for each in tokens if each.type == "table_open" and each.map):
+        return None
 
     # The page keeps runs of spaces, and would keep the line breaks between tags too.
     markup = _PREFORMATTED_OR_NEWLINE.sub(lambda found: found[1] or "", markup)
@@ -78,15 +83,17 @@ def _with_kept_stars(text: str) -> str:
 
     Any other star may multiply, unpack, or mark a conjugate.
     """
-    text = _POWER.sub(2 * _STAR, text)
-    text = _CLOSED_BEFORE_A_DIGIT.sub(rf"{2 * _STAR}\1{2 * _STAR}", text)
-    return _BULLET_OR_STARS.sub(
-        lambda found: found[0] if found["bullet"] or found[0] == "**" else _STAR * len(found[0]), text
-    )
+
+    def masked(found: re.Match[str]) -> str:
+        if found["bold"]:
+            return f"**{found['bold'].replace('*', _STAR)}**"
+        return found["bullet"] or _STAR * len(found[0])
+
+    return _STARS.sub(masked, text)
 
 
 def _with_kept_indentation(text: str) -> str:
-    """The text with its indentation masked, which Markdown would drop from unfenced code and aligned working."""
+    """The text with its indentation masked outside lists and tables, since Markdown would drop it."""
 
     def kept(indentation: re.Match[str]) -> str:
         width = len(indentation[0].expandtabs(4))
@@ -97,7 +104,19 @@ def _with_kept_indentation(text: str) -> str:
         is_a_fence = _FENCE.match(line) is not None
         lines.append(line if is_fenced or is_a_fence else _INDENTATION.sub(kept, line))
         is_fenced ^= is_a_fence
+    if any(map(_BEFORE_A_MARKER.match, lines)):  # Only the parser knows which of these are no item or row after all.
+        for token in _parser().parse("\n".join(lines)):
+            if token.type == "paragraph_open" and token.map:
+                start, end = token.map
+                start += token.level > 0  # In a list, the first line begins the item.
+                lines[start:end] = [_BEFORE_A_MARKER.sub(kept, line) for line in lines[start:end]]
     return "\n".join(lines)
+
+
+def _has_uneven_rows(table: list[str]) -> bool:
+    """Whether a table's rows differ in their number of cells, as when one holds `P(A|B)`."""
+    rows = (line.strip().removeprefix("|").removesuffix("|") for line in table)
+    return len({len(_BORDER_OF_A_CELL.findall(row)) for row in rows}) > 1
 
 
 def _plain(token: Token) -> list[Token]:

@@ -76,6 +76,10 @@ def test_a_formula_keeps_its_characters(text, drawn):
         "z* is the conjugate of z, and w* that of w",
         "def f(*args, **kwargs):\n    # Twice as many\n    return g(*args) * 2\n\n\tpass",
         "a**_b + c**_d",
+        "(1+r)**(N-1) / (1+g)**(N-1), a[i]**(2) + b[i]**(2), (x)**.5 + (y)**.5",
+        "α**n + β**n in src/**/test/**/x.py, or f(**a) + g(**b)",
+        "    H\n    |\nH - C - H",
+        "x = (1\n     + 2\n     - 3)",
         "# of eggs = 12 #",
         "  12\n* 34\n 408",
         "*\n**\n***\n*****",
@@ -161,3 +165,14 @@ def test_real_replies_lose_no_digit_letter_or_comparison_sign(shared, browser):
     texts = real_texts(shared("data/choice-replies").parent)[::30]
     lost = losses(texts, browser)
     assert len(lost) > 0.99 * len(texts) > 250 and not any(lost.values())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "| event | sign |\n|---|---|\n| P(A|B) | - |",
+        "| a | b | c |\n|-|-|-|\n| |x| | 1 |",
+    ],
+)
+def test_a_table_with_a_bar_in_a_cell_stays_as_typed(text):
+    assert prose_html(text) is None

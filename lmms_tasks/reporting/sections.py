@@ -64,8 +64,8 @@ class Section(Standing):
         return [(heading, entries) for heading, entries in blocks.items() if entries]
 
     def leads(self, results: Results) -> dict[Entry, str]:
-        """The leaders in the headline among the runs alone, since the published rows may be hidden."""
-        return leads_in(results, self, self.metric)
+        """The leaders in the headline, among all the rows that are ranked together."""
+        return leads_in(results, self, self.metric, self.published if self.is_among_published else [])
 
     @property
     def remarks(self) -> list[str]:

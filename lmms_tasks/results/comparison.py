@@ -111,18 +111,16 @@ class Change:
         return self.p_corrected_at_worst <= LEVEL and (low > 0 or high < 0)
 
 
-def decide(changes: Iterable[Change], tests: int = 0) -> None:
-    """Set the corrected p-values of changes that are shown together, which gives them their verdicts.
+def decide(changes: Iterable[Change]) -> None:
+    """Set the corrected p-values of a family of changes, which gives them their verdicts.
 
     Chance then gives any of them a clear verdict at most one time in twenty.
-
-    If they were picked by their figures, `tests` is the number that they were picked from.
     """
     family = list(changes)
-    for change, corrected in zip(family, holm([change.p_value for change in family], tests), strict=True):
+    for change, corrected in zip(family, holm([change.p_value for change in family]), strict=True):
         change.p_corrected = corrected
     # One change's correction depends on the others' p-values, and so on their unscored samples too.
-    for change, corrected in zip(family, holm([change.p_at_worst for change in family], tests), strict=True):
+    for change, corrected in zip(family, holm([change.p_at_worst for change in family]), strict=True):
         change.p_corrected_at_worst = corrected
 
 
@@ -196,6 +194,8 @@ class Comparison:
 
     def _of_group(self, group: Group) -> Change:
         breakdown, label = group
+        if group in self.first.skewed_groups | self.second.skewed_groups:
+            return Change(math.nan, math.nan, self.first.lower_is_better, has_gaps=True)
         return self._paired(lambda record: label in record.sample.groups.get(breakdown, ()))
 
     def _paired(self, counts: Callable[[Record], bool]) -> Change:

@@ -52,13 +52,13 @@ def lead(grade: Grade, centre: float) -> float:
     return grade.weight * ((grade.score or 0) - centre)
 
 
-def holm(p_values: Sequence[float], tests: int = 0) -> list[float]:
-    """The p-values with Holm's correction for their number, or for the number of `tests` they were picked from."""
+def holm(p_values: Sequence[float]) -> list[float]:
+    """The p-values with Holm's correction for their number."""
     corrected = [math.nan] * len(p_values)
     known = sorted((p, place) for place, p in enumerate(p_values) if not math.isnan(p))
-    highest, count = 0.0, max(tests, len(known))
+    highest = 0.0
     for rank, (p, place) in enumerate(known):
-        corrected[place] = highest = max(highest, min(1.0, p * (count - rank)))
+        corrected[place] = highest = max(highest, min(1.0, p * (len(known) - rank)))
     return corrected
 
 

@@ -233,11 +233,11 @@ class Result:
             (name, label): questions
             for name in breakdowns(self.questions)
             for label, questions in grouped(self.questions, name).items()
-            if (name, label) not in self._skewed_groups
+            if (name, label) not in self.skewed_groups
         }
 
     @cached_property
-    def _skewed_groups(self) -> set[Group]:
+    def skewed_groups(self) -> set[Group]:
         if self.is_complete or not self.task:
             return set()
         return set(skewed_groups(self.task.benchmark, self.run.records))

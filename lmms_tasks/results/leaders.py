@@ -31,7 +31,8 @@ def leads_in(results: Results, standing: Standing, metric: str, published: Colle
         return {top: CLEAR} if all(beats.values()) else {}
     level = [other for other in beats if round(other.value(metric) - top.value(metric), 9) == 0]
     if tied := [other for other, is_beaten in beats.items() if is_beaten is False or other in level]:
-        return dict.fromkeys([top, *tied], TIE)
+        withheld = [each for each in rivals if each not in shown]
+        return dict.fromkeys([top, *tied], TIE) if top in standing.unbeaten([top, *withheld], metric) else {}
     if top not in standing.unbeaten(rivals, metric):  # The unscored samples could put another ahead.
         return {}
     has_met_all = all(beats.values()) and not any(each.result and each.result.withheld for each in rivals)
@@ -39,16 +40,20 @@ def leads_in(results: Results, standing: Standing, metric: str, published: Colle
 
 
 def _beats(results: Results, standing: Standing, metric: str, top: Entry, other: Entry) -> bool | None:
-    """Whether `top` beats `other`: by their paired verdict, or else by intervals that do not overlap.
+    """Whether `top` beats `other`, or None if that cannot be told.
 
-    None if they cannot be paired and lack intervals.
+    A run beats a run only by their paired verdict. Without one, they are level if their intervals overlap. Against a
+    published row, the intervals decide.
     """
     if top.result and other.result:
         verdict = results.pair(other.model, top.model).change(standing.table, metric).verdict
         if verdict != UNTESTED:
             return verdict == BETTER
     (low, high), (other_low, other_high) = (_reach(each, standing, metric) for each in (top, other))
-    return None if math.isnan(low + other_low) else low > other_high or high < other_low
+    if math.isnan(low + other_low):
+        return None
+    are_apart = low > other_high or high < other_low
+    return None if are_apart and top.result and other.result else are_apart
 
 
 def _reach(entry: Entry, standing: Standing, metric: str) -> tuple[float, float]:

@@ -98,4 +98,40 @@ def test_runs_that_cannot_be_paired_tie_where_their_intervals_overlap(cli):
     for name, right in (("a", 4), ("b", 28), ("c", 30)):
         next(save_stock(Path(name), right).glob("*/*.jsonl")).unlink()
     leads = [[row["cells"]["quiz:acc"]["lead"] for row in cli.json("table", *runs)["rows"]] for runs in ("abc", "ac")]
-    assert leads == [[None, "tie", "tie"], [None, "clear"]]
+    assert leads == [[None, "tie", "tie"], [None, "not tested"]]
+
+
+def test_the_report_calls_no_run_best_below_a_published_row(shared):
+    files = shared("data/wildvision-labels").rglob("model_judgements/**/*.jsonl")
+    close = [file for file in files if file.stem in ("Reka-Flash", "claude-3-opus-20240229")]
+    page = lmms_tasks.report(*close, picture_mb=0).read_text()
+    assert len(close) == 2 and ">tied for best<" not in page and re.findall(r'value best">([\d.]+)', page) == ["89.15"]
+
+
+def save_scores(name, scores, task="csvqa_en"):
+    """A score may be the reason why a sample is unscored."""
+    records = [
+        Record(
+            Sample(f"q{n}", "Q?", groups={"subject": [("Biology", "Physics")[n % 2]]}),
+            "",
+            Grade.unscored(Unscored(score)) if isinstance(score, Reason) else Grade(float(score)),
+            position=n,
+        )
+        for n, score in enumerate(scores)
+    ]
+    write_log(Run(task, name, records, "gpt-4o"), Path(name))
+
+
+def test_runs_tie_for_the_best_only_if_no_withheld_run_could_be_ahead(cli):
+    for name, right, scored in (("a", 50, 100), ("b", 51, 100), ("high", 85, 85), ("low", 5, 85)):
+        save_scores(name, [n < right if n < scored else Reason.UNAVAILABLE for n in range(100)])
+    for withheld, leads in (("high", [None, None, None]), ("low", ["tie", "tie", None])):
+        rows = cli.json("table", "a", "b", withheld)["rows"]
+        assert [row["cells"]["csvqa_en:accuracy"]["lead"] for row in rows] == leads
+
+
+def test_a_group_that_is_withheld_in_either_run_is_not_compared(cli):
+    save_scores("whole", [n % 4 < 2 for n in range(600)], "sosbench")
+    save_scores("filtered", [Reason.FILTERED if n in range(0, 20, 2) else n % 4 == 1 for n in range(600)], "sosbench")
+    for runs in permutations(["whole", "filtered"]):
+        assert [each["group"] for each in lmms_tasks.compare(*runs)["sosbench"]["breakdowns"]] == ["subject: Physics"]

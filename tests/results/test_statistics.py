@@ -25,9 +25,10 @@ def result(grades, name="csvqa_en", groups=lambda n: {}):
     return Result(Run(name, "", records), task, task.benchmark.headline, {})
 
 
-def change(first, second, name="csvqa_en", tests=0):
-    decide([overall := Comparison(result(first, name), result(second, name)).overall], tests)
-    return overall
+def change(first, second, name="csvqa_en", tests=1):
+    family = [Comparison(result(first, name), result(second, name)).overall for _ in range(tests)]
+    decide(family)
+    return family[0]
 
 
 @pytest.mark.parametrize(("hits", "size"), [(0, 90), (1, 10), (10, 10), (45, 90), (600, 1378)])

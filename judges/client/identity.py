@@ -52,7 +52,7 @@ class Identity:
 
     @property
     def label(self) -> str:
-        """A name and a hash for the protocol, which differ only if the models surely do. Empty if nothing is known."""
+        """How the protocol names the model: by a hash of its weights, or by its source. Empty if unknown."""
         if self.content:
             return f"weights {self.content}"
         return f"{Path(self.source).name} ({fingerprint(self.source)[:8]})" if self.source else ""

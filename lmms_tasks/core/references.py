@@ -117,7 +117,10 @@ def _trusted() -> Store:
 
 
 def _package_at(folder: Path) -> str:
-    """Make a folder importable as a package, and return its name, which changes whenever one of its files does."""
+    """Make a folder importable as a package, and return its name.
+
+    A folder that Python cannot import as it is gets a made-up name. That changes when one of its modules is edited.
+    """
     if folder.parent == layout.include_path().resolve():
         return f"{layout.PACKAGE}.tasks.{folder.name}"
     for root in (Path(entry).resolve() for entry in sys.path):

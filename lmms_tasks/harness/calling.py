@@ -179,7 +179,7 @@ def _save(tracker: Any, results: dict[str, Any], date: str) -> None:
 
 
 def _flat(results: Mapping[str, Mapping[str, Any]]) -> dict[str, float]:
-    """The figures by `task/metric`. A metric keeps the name of its filter only where it has several."""
+    """The figures by `task/metric`. Of a metric with several filters, all but the first keep the filter's name."""
     figures: dict[str, float] = {}
     for task, row in results.items():
         for key, value in row.items():

@@ -128,7 +128,7 @@ def _metrics(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _chosen(results: Results, name: str) -> list[str] | None:
-    """The metrics to print for a task or a group. None for a stock task, and for a group that has one."""
+    """The metrics to print for a task or a group. None for a stock task, and for a group that contains one."""
     if name in results[KEY]["rows"]:
         return list(results[KEY]["rows"][name])
     members = [_chosen(results, member) for member in results["group_subtasks"].get(name, ()) if member != name]

@@ -1,3 +1,4 @@
+import gc
 import importlib
 import json
 import os
@@ -15,6 +16,10 @@ from tests.support.small_models import quick_smolvlm
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would scan all that the tests have imported.
 
 
 @pytest.fixture(scope="session")
